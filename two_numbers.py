@@ -42,7 +42,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NoReturn
@@ -128,7 +128,7 @@ def _frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
     """Any one- or two-dimensional array-like as a frame whose columns have names."""
     _require(
         hasattr(values, "__len__") and not isinstance(values, (str, bytes, set)),
-        f"`{name}` must hold one value for each row, not {str(values)[:60]!r}",
+        f"`{name}` must hold one value for each row; it is a single {type(values).__name__}",
     )
     values = _dense(values)
     _require(getattr(values, "ndim", 1) in (1, 2), f"`{name}` must have one or two dimensions")
@@ -648,12 +648,14 @@ def _indicator(codes: Ints, n_codes: int) -> Any:
 def _sum_by(codes: Ints, values: Floats, n_codes: int) -> Floats:
     """Sum the rows of `values` that share a code: (n, ...) -> (n_codes, ...)."""
     flat = values.reshape(len(values), math.prod(values.shape[1:]))
-    if flat.shape[1] > 32:
+    width = flat.shape[1]
+    if width > 4 and flat.size > 2**15:  # worth importing SciPy and building a matrix
         sums = _indicator(codes, n_codes) @ flat
+    elif width > 4:
+        slots = codes[:, None] * width + np.arange(width)
+        sums = np.bincount(slots.ravel(), flat.ravel(), n_codes * width)
     else:
-        sums = np.empty((n_codes, flat.shape[1]))
-        for i, column in enumerate(flat.T):
-            sums[:, i] = np.bincount(codes, column, n_codes)
+        sums = np.array([np.bincount(codes, column, n_codes) for column in flat.T]).T
     return sums.reshape(n_codes, *values.shape[1:])
 
 
@@ -764,8 +766,11 @@ _INNER_FOLDS = 5
 _KRYLOV_FROM = 1500  # narrower matrices are reduced faster than they are iterated on
 
 
+@cache
 def _linalg() -> Any:
-    return importlib.import_module("scipy.linalg")
+    import scipy.linalg
+
+    return scipy.linalg
 
 
 def _dot(left: Floats, right: Floats) -> Floats:
@@ -795,6 +800,13 @@ def _column_dots(left: Floats, right: Floats) -> Floats:
 # ---- Solving for every penalty at once -----------------------------------------------------------
 
 
+def _cholesky_solve(matrix: Floats, rhs: Floats, penalty: float) -> tuple[Floats, int]:
+    """The solution for one penalty, and whether rounding made the factorisation fail."""
+    shifted = matrix.copy(order="F")
+    shifted[np.diag_indices(len(matrix))] += penalty
+    return _linalg().lapack.dposv(shifted, rhs, lower=True, overwrite_a=True)[1:]
+
+
 def _solve_path(matrix: Floats, rhs: Floats, penalties: Floats) -> Floats:
     """Solve (matrix + a I) w = rhs for each penalty a, destroying `matrix`.
 
@@ -804,11 +816,16 @@ def _solve_path(matrix: Floats, rhs: Floats, penalties: Floats) -> Floats:
     lapack, (size, width) = _linalg().lapack, rhs.shape
     if size == 1:
         return (rhs / (matrix + penalties[:, None])).reshape(1, -1)
+    if len(penalties) <= 2:  # a final fit: factorising is cheaper than reducing
+        fits = [_cholesky_solve(matrix, rhs, penalty) for penalty in penalties]
+        if not any(failed for _, failed in fits):
+            return np.hstack([solution for solution, _ in fits])
     packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, 1, 32 * size, overwrite_a=True)
     reflectors = np.asfortranarray(packed[1:, :-1])
 
     def rotate(columns: Floats, transpose: str) -> Floats:
-        work = 64 * (columns.shape[1] + 65)
+        count = columns.shape[1]
+        work = 64 * (count + 65) if min(count, size // 8) > 12 else count  # blocked only if it pays
         rest = lapack.dormqr("L", transpose, reflectors, scales, columns[1:], work)[0]
         return np.vstack([columns[:1], rest])
 
@@ -841,9 +858,8 @@ def _krylov(
         projected[newest, :stop] = overlap.T
         image -= _dot(known, overlap)
         if step % 4 == 3:
-            shifted = projected[:stop, :stop] + penalty * np.eye(stop)
             small_rhs = np.pad(start, ((0, stop - width), (0, 0)))
-            solution = linalg.lapack.dposv(shifted, small_rhs, lower=True)[1]
+            solution = _cholesky_solve(projected[:stop, :stop], small_rhs, penalty)[0]
             if ((_dot(image, solution[newest]) ** 2).sum(0) <= tolerance).all():
                 weights = _dot(known, solution)  # trust the true residual, not the recurrence
                 residual = _symmetric_dot(matrix, weights) + penalty * weights - rhs
@@ -885,9 +901,9 @@ class _Route:
         """The squared error of each solution on the inner fold that was held out."""
         raise NotImplementedError
 
-    def weights(self, ridge: _Ridge, solutions: Floats) -> Floats:
-        """The solutions as coefficients of the features."""
-        return solutions
+    def weights(self, ridge: _Ridge, solutions: Floats) -> tuple[Floats, Floats]:
+        """The coefficients w, and X w on the training rows or the baseline's fit to that."""
+        raise NotImplementedError
 
     def smoothed(self, ridge: _Ridge, penalties: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Yield, in blocks of rows, the residuals of each solution and 1 - leverage."""
@@ -958,7 +974,7 @@ class _GramRoute(_Route):
         self.grams = [np.zeros((width, width), order="F") for _ in range(_INNER_FOLDS)]
         edges = np.cumsum([ridge.series(inner[:0]).shape[1] for ridge in ridges])
         crosses = np.zeros((_INNER_FOLDS, edges[-1], width))
-        size = max(1024, _BLOCK // 4 // (width + edges[-1]))
+        size = max(2048, _BLOCK // 2 // (width + edges[-1]))
         for fold, gram in enumerate(self.grams):
             for rows, block in features.scan(np.flatnonzero(inner == fold), size):
                 _add_gram(gram, block)
@@ -966,7 +982,7 @@ class _GramRoute(_Route):
                 if self.sums is not None:
                     self.sums[fold] += _sum_by(self.design.groups[rows], block, n_groups)
         self.crosses = dict(zip(ridges, np.split(crosses, edges[:-1], axis=1)))
-        self.total = self.grams[0].copy(order="F")
+        self.total, self.workspace = self.grams[0].copy(order="F"), np.empty_like(self.grams[0])
         for gram in self.grams[1:]:
             self.total += gram
         features.check(self.total.diagonal())
@@ -1015,7 +1031,8 @@ class _GramRoute(_Route):
         return np.split(self.fitted(self.crosses[ridge], ridge), [ridge.targets.shape[1]])
 
     def system(self, ridge: _Ridge) -> tuple[Floats, Floats]:
-        matrix = self.total - (0 if ridge.held is None else self.grams[ridge.held])
+        held = 0 if ridge.held is None else self.grams[ridge.held]
+        matrix = np.subtract(self.total, held, out=self.workspace)
         for groups, means, _ in self.group_means(ridge):
             counts = ridge.baseline.counts[groups]
             _add_gram(matrix, (means * np.sqrt(counts)[:, None])[counts > 0], -1)
@@ -1044,6 +1061,11 @@ class _GramRoute(_Route):
                 errors = _dot(series_sums[groups][some], mix) - _dot(rest, solutions)
                 losses += 2 * _column_dots(_dot(means[some], solutions), errors)
         return losses
+
+    def weights(self, ridge: _Ridge, solutions: Floats) -> tuple[Floats, Floats]:
+        table = np.vstack([_dot(means, solutions) for _, means, _ in self.group_means(ridge)])
+        slopes = _dot(self.products(ridge)[1], solutions)
+        return solutions, table[ridge.baseline.codes] + ridge.baseline.basis @ slopes
 
     def smoothed(self, ridge: _Ridge, penalties: Floats) -> Iterator[tuple[Floats, Floats]]:
         vectors, inverse, solutions = self.spectrum(ridge, penalties)
@@ -1097,9 +1119,10 @@ class _KernelRoute(_Route):
         errors -= np.tile(ridge.targets[rows], solutions.shape[1] // ridge.targets.shape[1])
         return _column_dots(errors, errors)
 
-    def weights(self, ridge: _Ridge, solutions: Floats) -> Floats:
+    def weights(self, ridge: _Ridge, solutions: Floats) -> tuple[Floats, Floats]:
         duals = self.project(ridge, solutions)
-        return np.sum([_dot(block.T, duals[rows]) for rows, block in self.features.scan()], axis=0)
+        weights = sum(_dot(block.T, duals[rows]) for rows, block in self.features.scan())
+        return np.asarray(weights), _dot(self.kernel, duals)
 
     def smoothed(self, ridge: _Ridge, penalties: Floats) -> Iterator[tuple[Floats, Floats]]:
         """I - hat = a P (P K P + a I)^-1 P. The factor a cancels between the two results."""
@@ -1223,12 +1246,13 @@ def _fit_fold(
     penalties, losses = _tune(route, tuning or [(plain, joint)], options.alphas, tick)
     best = losses.argmin(0)
     both = route.solve(plain, penalties[best[:2]])
-    solutions = np.hstack([both[:, :width], both[:, -width:]])
-    joint_solutions = route.solve(joint, penalties[best[2:]])
-    weights = np.hstack([route.weights(plain, solutions), route.weights(joint, joint_solutions)])
+    plain_fit = route.weights(plain, np.hstack([both[:, :width], both[:, -width:]]))
+    joint_fit = route.weights(joint, route.solve(joint, penalties[best[2:]]))
 
-    every_row = replace(training, rows=features.rows)
-    scores = np.vstack([_dot(block, weights) for _, block in every_row.scan()])
+    scores = np.empty((len(task.y), 3 * width))
+    weights, scores[fit] = map(np.hstack, zip(plain_fit, joint_fit))
+    for rows, block in replace(training, rows=features.rows).scan(held):
+        scores[rows] = _dot(block, weights)
     features.check(scores)
     centred = scores[held, : 2 * width] - scores[fit, : 2 * width].mean(0) + intercept
     return _Readouts(
@@ -1362,15 +1386,27 @@ def _draw_counts(rng: np.random.Generator, n_draws: int, n_units: int) -> NDArra
     n_tiles, rest = divmod(n_units, 256)
     picks = rng.multinomial(n_units, np.append(np.full(n_tiles, 256), rest) / n_units, n_draws)
     tile_picks = picks[:, :-1].ravel()
-    tiles = np.empty((len(tile_picks), 256), np.uint8)
+    tiles, starts = np.zeros((len(tile_picks), 256), np.uint8), np.arange(0, 2**16, 256, np.uint16)
     for part in _blocks(len(tiles), 256):
-        slots = np.repeat(np.arange(0, tiles[part].size, 256), tile_picks[part])
-        slots += rng.bit_generator.random_raw(len(slots) // 8 + 1).view(np.uint8)[: len(slots)]
-        tiles[part] = np.bincount(slots, minlength=tiles[part].size).reshape(-1, 256)
+        places = np.repeat(starts[: part.stop - part.start], tile_picks[part])
+        places += rng.bit_generator.random_raw(len(places) // 8 + 1).view(np.uint8)[: len(places)]
+        np.add.at(tiles[part].ravel(), places.astype(np.intp), np.uint8(1))
     slots = np.repeat(np.arange(n_draws) * rest, picks[:, -1])
     slots += rng.integers(max(rest, 1), size=len(slots))
     last = np.bincount(slots, minlength=n_draws * rest).astype(np.uint8)
     return np.hstack([tiles.reshape(n_draws, 256 * n_tiles), last.reshape(n_draws, rest)])
+
+
+@cache
+def _thread_pools() -> Any:
+    return importlib.import_module("threadpoolctl").ThreadpoolController()
+
+
+@contextmanager
+def _serial_blas() -> Iterator[None]:
+    """Scoring brings its own threads, which BLAS's would slow down even while idle."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def _in_batches(
@@ -1395,9 +1431,7 @@ def _in_batches(
         return [run(batch) for batch in batches]
     from concurrent.futures import ThreadPoolExecutor
 
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         return list(pool.map(run, batches))
 
 
@@ -2059,6 +2093,10 @@ def _judge_lines(J: Mapping[str, Any]) -> Iterator[_Line]:
     else:
         yield "CPG", f"{_shown(J, 'CPG')}  share of the Brier loss removed by adding the judge"
         yield "", f"{_shown(J, 'within_cell_part', '+')} of it lies within model pairs"
+        if _claims_gain_within(J):
+            yield "Reading", "The judge adds to what the models' identity tells."
+        elif _side(J.get("CPG_ci")) > 0:
+            yield "Reading", "No gain is resolved within pairs; identity alone could give the rest."
     if "half_split" in J:
         gap, majority = _figure(J["half_split"]["gap"], "+"), J["half_split"]["pair_majority"]
         yield "Halves", f"gap {gap} with held-apart calibration; pair majority {_figure(majority)}"
@@ -2809,6 +2847,7 @@ def _repeat_numbers(study: _Study, fits: list[list[_Readouts]] | None) -> Number
     return numbers
 
 
+@_serial_blas()
 def _score(
     study: _Study, filled: _Filled, fits: list[list[_Readouts]] | None
 ) -> tuple[Report, list[Numbers], Floats | None]:
@@ -3271,6 +3310,7 @@ def _triads(votes: _Votes, agreement: Floats, item: Ints, ballot: Ints) -> list[
     return [shared | {"RDR_judge": _rdr(h, baseline), "RDR_second_human": second} for h in judges]
 
 
+@_serial_blas()
 def _judge_numbers(
     votes: _Votes, table: _HeldOut, gaps: Floats, sampling: _Sampling
 ) -> list[Numbers]:
@@ -3484,17 +3524,17 @@ class _Reading:
 
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, int]:
-    """How many wanted names the best line holds, its separator, and its place among the records."""
-    best = (-1, 0, 0), ",", 0
+    """How many wanted names the best record holds, its separator, and its place."""
+    best, key = ((-1, False, 0), ",", 0), cache(_header_key)
     for separator in ",;\t| ":
         records = csv.reader(lines[:100], delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):
             for place, record in enumerate(records):
-                hits = len(wanted.intersection(map(_header_key, record)))
+                hits = len(wanted.intersection(map(key, record)))
                 score = hits, separator != " " and len(record) > 1, -place if hits else len(record)
                 best = max(best, (score, separator, place), key=lambda found: found[0])
-                if hits and hits == len(wanted):
-                    break
+                if hits == len(wanted):
+                    return hits, separator, place
     return best[0][0], best[1], best[2]
 
 
@@ -3515,8 +3555,13 @@ def _peek(data: bytes, wanted: set[str]) -> tuple[str, list[str], list[str], lis
     return separator, above, header, sample
 
 
-def _parse_delimited(data: bytes, reading: _Reading) -> tuple[pd.DataFrame, str | None]:
-    """Parse UTF-8 text into a frame indexed by line, and find its decimal mark."""
+def _parse_delimited(
+    data: bytes, reading: _Reading, path: Path | None = None
+) -> tuple[pd.DataFrame, str | None]:
+    """Parse UTF-8 text into a frame indexed by line, and find its decimal mark.
+
+    `path`, if given, holds the same bytes: pandas reads a file faster than memory.
+    """
     as_labels, as_values = _named(reading.labels), _named(reading.values)
     separator, above, header, sample = _peek(data, as_labels | as_values)
     types, missing, cells = {}, {i: [""] for i in range(len(header) + 1)}, {}
@@ -3529,22 +3574,31 @@ def _parse_delimited(data: bytes, reading: _Reading) -> tuple[pd.DataFrame, str 
                 missing[i] += ["NA", "NaN"]  # a column of numbers stays on pandas' fast path
     evidence = itertools.chain(*itertools.islice(cells.values(), 20))
     decimal = reading.decimal or _decimal_mark(evidence, separator)
+
+    def read(in_chunks: bool) -> pd.DataFrame:
+        whole = path if len(above) == 1 else None
+        return pd.read_csv(
+            whole or io.BytesIO(data[len("".join(above).encode()) :]),
+            skiprows=1 if whole else 0,
+            sep=r"\s+" if separator == " " else separator,
+            names=range(len(header) + 1),  # one spare, for a separator at the end of each line
+            index_col=False,
+            dtype=types if decimal else types | dict.fromkeys(cells, "str"),
+            decimal=decimal or ".",
+            keep_default_na=False,
+            na_values=missing,
+            skip_blank_lines=False,
+            skipinitialspace=reading.match != "exact",
+            low_memory=in_chunks,
+        )
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
-            frame = pd.read_csv(
-                io.BytesIO(data[len("".join(above).encode()) :]),
-                sep=r"\s+" if separator == " " else separator,
-                names=range(len(header) + 1),  # one spare, for a separator at the end of each line
-                index_col=False,
-                dtype=types if decimal else types | dict.fromkeys(cells, "str"),
-                decimal=decimal or ".",
-                keep_default_na=False,
-                na_values=missing,
-                skip_blank_lines=False,
-                skipinitialspace=reading.match != "exact",
-                low_memory=False,
-            )
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            frame = read(in_chunks=True)
+            if any(pd.api.types.infer_dtype(frame[i]).startswith("mixed") for i in cells):
+                frame = read(in_chunks=False)  # some chunks became numbers and lost their text
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _require("EOF inside string" not in str(error), "a quotation mark is never closed")
         found = re.search(r"line (\d+)", str(error))
@@ -3560,7 +3614,7 @@ def _too_many_fields(line: int) -> str:
     return f"line {line} has more fields than the header; quote values that hold the separator"
 
 
-def _parse(data: bytes, reading: _Reading) -> tuple[pd.DataFrame, str | None]:
+def _parse(data: bytes, reading: _Reading, path: Path | None) -> tuple[pd.DataFrame, str | None]:
     """Parse a table in any supported format, and find its decimal mark."""
     if data.startswith(b"PAR1"):
         _optional("pyarrow", "reading Parquet")
@@ -3579,17 +3633,25 @@ def _parse(data: bytes, reading: _Reading) -> tuple[pd.DataFrame, str | None]:
     else:
         from charset_normalizer import from_bytes
 
-        decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best()
-        data = b"\0" if decoded is None else str(decoded).encode()
+        decoded = from_bytes(
+            data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=9
+        ).best()
+        if decoded is None or decoded.bom or decoded.encoding not in ("ascii", "utf_8"):
+            data, path = b"\0" if decoded is None else str(decoded).encode(), None
         _require(b"\0" not in data, "it is not text, or holds NUL bytes; save it as CSV or .xlsx")
         _require(re.search(rb"\S", data), "it is empty")
         opening = re.match(rb'\s*(\[\s*)?\{\s*"', data)
         if not opening:
-            return _parse_delimited(data, reading)
+            return _parse_delimited(data, reading, path)
         exactly = {"dtype": False, "convert_dates": False, "convert_axes": False}
         frame = pd.read_json(io.BytesIO(data), lines=not opening[1], precise_float=True, **exactly)
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="record")
     return frame.rename(columns=str), reading.decimal or "."
+
+
+def _gaps(frame: pd.DataFrame) -> Mask:
+    """(columns, rows): where a value is missing."""
+    return np.array([column.isna() for column in _columns(frame)], bool, ndmin=2)
 
 
 def _relabelled(column: pd.Series, rename: Callable[[Any], str | None]) -> pd.Series:
@@ -3615,15 +3677,17 @@ class _Table:
         source = sys.stdin.buffer if path == "-" else Path(path).absolute()
         try:
             with pd.io.common.get_handle(source, "rb", compression="infer", is_text=False) as file:
-                frame, decimal = _parse(file.handle.read(), reading)
+                plain = (
+                    isinstance(source, Path) and source.is_file() and not file.compression["method"]
+                )
+                frame, decimal = _parse(file.handle.read(), reading, Path(path) if plain else None)
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # each parser has its own errors for a damaged file
             raise InputError(
                 f"cannot read {'standard input' if path == '-' else path}: {error}"
             ) from error
-        filled = frame.notna().any(axis=1)
-        return cls(frame if filled.all() else frame[filled], reading, decimal)
+        return cls(frame, reading, decimal).take(~_gaps(frame).all(0))
 
     def take(self, rows: Any) -> _Table:
         return self if np.all(rows) else replace(self, frame=self.frame[np.asarray(rows)])
@@ -3740,7 +3804,7 @@ class _Table:
         return self.unify(labels).astype(object)
 
     def numbers(self, text: pd.Series) -> pd.Series:
-        """Numbers as people type them. A thousands mark counts only where it cannot be a decimal."""
+        """Numbers as people type them. A thousands mark counts only if it cannot be a decimal."""
         plain, decimal = text.str.replace("−", "-"), self.decimal or "."
         thousands = _THOUSANDS[decimal]
         marked = plain.str.contains(f"[{thousands}]" if self.decimal else "[.,]", na=False)
@@ -3784,7 +3848,7 @@ def _complete_rows(table: _Table, needed: Mapping[str, Any]) -> tuple[Mask, Numb
     """The rows that have everything needed, and how many were dropped for each first cause."""
     keep, dropped = np.ones(len(table.frame), bool), {}
     for what, values in needed.items():
-        missing = keep & pd.DataFrame(values).isna().any(axis=1).to_numpy()
+        missing = keep & _gaps(pd.DataFrame(values)).any(0)
         keep &= ~missing
         if missing.any():
             dropped[f"no {what}"] = int(missing.sum())
@@ -4045,13 +4109,13 @@ def _report_call(args: argparse.Namespace) -> tuple[Numbers, _Table, Numbers]:
     split = args.test or args.train
     _require(split or args.test_value is None, "--test-value needs the split's column in --test")
     _require(files or args.compare_axis is None, "--compare-axis needs an array file in --features")
-    labels = _given(
-        args, "group", "parent", "clusters", "levels", "test", "train", *["folds"] * (not counted)
-    )
+    labels = _given(args, "group", "parent", "clusters", "levels")
+    fold = None if counted else args.folds
     values = [
         *_given(args, "y", "pred", "covariates").values(),
         *([] if files else args.features or []),
     ]
+    values += filter(None, (split, fold))
     table = _Table.read(args.file, _reading_of(args, labels.values(), values))
     classes = args.metric in ("accuracy", "auroc")
     y = pd.concat([table.values(name, classes) for name in table.names(args.y, ",")], axis=1)
@@ -4062,10 +4126,11 @@ def _report_call(args: argparse.Namespace) -> tuple[Numbers, _Table, Numbers]:
         needed["group"] = table.labels(args.group, True if test is None else test == 1)
     if split:
         needed["split flag"] = test
-    if "folds" in labels:
-        needed["fold"] = table.words(table.names(args.folds, "")[0])
+    if fold:
+        needed["fold"] = table.words(table.names(fold, "")[0])
     keep, dropped = _complete_rows(table, needed)
-    table, needed = table.take(keep), {name: column[keep] for name, column in needed.items()}
+    if dropped:
+        table, needed = table.take(keep), {name: column[keep] for name, column in needed.items()}
     call = _given(args, *(option.name for option in fields(_Options)), "progress")
     call |= {name: table.labels(spec) for name, spec in _given(args, "parent", "clusters").items()}
     call["folds"] = int(args.folds) if counted else needed.get("fold")

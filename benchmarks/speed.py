@@ -1,0 +1,287 @@
+"""Time two-numbers against the plain method, in one run, and check that the numbers agree.
+
+    python benchmarks/speed.py                 every section
+    python benchmarks/speed.py split judges    some of them
+    python benchmarks/speed.py wide --slow     with the baseline at 4,096 columns: 11 min, 9 GB
+
+The plain method (textbook.py) and the real data come from the folder that TWO_NUMBERS_REFERENCE
+names; see docs/performance.md. A time under five seconds is the best of three, on either side.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import synthetic
+
+import two_numbers as tn
+
+REFERENCE = Path(os.environ.get("TWO_NUMBERS_REFERENCE", Path(__file__).parents[2] / "shared"))
+Call = dict[str, Any]
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    times: list[float] = []
+    while len(times) < 3 and min(times, default=0) < 5:
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def peak(work: Callable[[], Any]) -> str:
+    """The most memory that `work` holds at once, beyond its inputs."""
+    tracemalloc.start()
+    work()
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"peak {most / 1e6:,.0f} MB"
+
+
+def show(case: str, ours: float, plain: float = 0, *notes: str) -> None:
+    against = f"{plain:,.3g} s | {plain / ours:,.3g}x" if plain else "|"
+    print(f"| {case} | {ours:,.3g} s | {against} | {'; '.join(filter(None, notes))} |", flush=True)
+
+
+def textbook(call: Call) -> Any:
+    return importlib.import_module("textbook").report(**call)
+
+
+def real(name: str) -> pd.DataFrame:
+    return pd.read_csv(REFERENCE / "data" / name, keep_default_na=False, na_values=[""])
+
+
+def agreement(ours: Any, plain: Any) -> str:
+    keys = [key for key in ("B", "CPG", "CPG_joint", "within_cell_part") if key in plain]
+    note = f"differs by {max(abs(ours[key] - plain[key]) for key in keys):.0e}"
+    alphas = [np.isclose(ours[key], plain[key]) for key in plain if key.startswith("alpha")]
+    return note + (", same penalties" if all(alphas) else ", OTHER PENALTIES") * bool(alphas)
+
+
+def floor(call: Call) -> str:
+    """One bare X'X of the training rows, in float64."""
+    if "X" not in call or call["X"].shape[1] < 500:
+        return ""
+    X = call["X"][call["train"]].astype(float)
+    return f"X'X {timed(lambda: X.T @ X)[0]:.2g} s"
+
+
+def race(case: str, call: Call, *, baseline: bool = True, memory: bool = False) -> None:
+    work = partial(tn.report, **call)
+    ours, report = timed(work)
+    plain, expected = timed(partial(textbook, call)) if baseline else (0, None)
+    same = agreement(report, expected) if baseline else ""
+    show(case, ours, plain, same, floor(call), peak(work) if memory else "")
+
+
+def split(slow: bool) -> None:
+    world, sample = real("world.csv"), real("world_sample.csv")
+    calls = [
+        {"y": t[["lat", "lon"]], "g": t.country, "train": t.is_test == 0} for t in (world, sample)
+    ]
+    race("world.csv, ready predictions", calls[0] | {"pred": world[["p_lat", "p_lon"]]})
+    block = np.load(REFERENCE / "data" / "world_sample_block8.npy")
+    race("world_sample, GPT-2 block 8", calls[1] | {"X": block})
+    race("40,000 x 768", synthetic.with_features(40_000, 768), memory=True)
+
+
+def wide(slow: bool) -> None:
+    for decay in (1, 0, 2):
+        call = synthetic.with_features(40_000, 4096, decay=decay)
+        race(f"40,000 x 4,096, decay {decay}", call, baseline=slow and decay < 2, memory=decay > 0)
+
+
+def shapes(slow: bool) -> None:
+    for rows, axes, groups in (
+        (100, 1, 3), (2000, 1, 3), (2000, 50, 30), (30_000, 50, 300), (300_000, 1, 100_000),
+        (1_000_000, 2, 1000),
+    ):  # fmt: skip
+        case = f"predictions: {rows:,} rows, {axes} axes, {groups:,} groups"
+        race(case, synthetic.grouped(rows, axes, groups))
+    for rows, width, axes, groups, decay in (
+        (100, 5, 1, 3, 1), (300, 1000, 1, 10, 1), (5000, 300, 50, 50, 1), (200_000, 20, 1, 3, 0),
+        (8000, 1600, 1, 100, 0), (8000, 1600, 2, 100, 2), (40_000, 768, 2, 20_000, 1),
+    ):  # fmt: skip
+        case = f"features: {rows:,} x {width:,}, {axes} axes, {groups:,} groups, decay {decay}"
+        call = synthetic.with_features(rows, width, axes, groups, decay)
+        race(case, call, memory=groups > 1000)
+
+
+def growth(slow: bool) -> None:
+    def tenfold(case: str, rows: int, prepare: Callable[[int], Call]) -> None:
+        small, large = (partial(tn.report, **prepare(n)) for n in (rows, 10 * rows))
+        before, after = timed(small)[0], timed(large)[0]
+        note = f"{after / before:.1f} times the {before:.2g} s of {rows:,} rows"
+        show(f"{case}, {10 * rows:,} rows", after, 0, note, peak(large))
+
+    with tempfile.TemporaryDirectory() as folder:
+
+        def mapped(rows: int) -> Call:
+            call, path = synthetic.with_features(rows, 1024), Path(folder, f"{rows}.npy")
+            np.save(path, call["X"])
+            return call | {"X": path}
+
+        tenfold("memory-mapped, 1,024 columns", 40_000, mapped)
+    tenfold("predictions", 100_000, synthetic.grouped)
+    tenfold("spearman", 20_000, lambda rows: synthetic.grouped(rows) | {"metric": "spearman"})
+    call = synthetic.grouped(1_250_000, 1)
+    call["train"] = ~call["train"]
+    for draws in (200, 2000):
+        work = partial(tn.report, **call, n_boot=draws)
+        show(f"a million test rows, {draws:,} draws", timed(work)[0], 0, peak(work))
+
+
+def protocols(slow: bool) -> None:
+    county = synthetic.with_features(1350, 2000, 1, 50) | {"train": np.arange(1350) % 10 > 0}
+    plain = 200 * timed(partial(textbook, county))[0]
+    for tuning in ("kfold", "loo"):
+        call = county | {"train": None, "folds": 10, "repeats": 20, "tuning": tuning}
+        case = f"1,350 x 2,000, 10 folds x 20 repeats, {tuning}"
+        show(case, timed(partial(tn.report, **call))[0], plain, "baseline: one fold, scaled by 200")
+
+
+def options(slow: bool) -> None:
+    def variants(rows: int) -> dict[str, Call]:
+        ready, fitted = synthetic.grouped(rows, 2, 40), synthetic.with_features(rows, 64, 2, 40)
+        chance = 1 / (1 + np.exp(-ready["pred"][:, 0]))
+        classes = ready | {"y": ready["y"][:, 0] > 0, "pred": chance}
+        pairs = np.arange(rows) // 2
+        return {
+            name: ready | {"metric": name}
+            for name in ("r2", "pearson", "spearman", "rmse", "mae", "km")
+        } | {
+            "auroc": classes | {"metric": "auroc"},
+            "accuracy": classes,
+            "a callable": ready | {"metric": lambda y, p: -np.abs(y - p).max()},
+            "four oracle levels": ready
+            | {"levels": {w: tn.oracle(ready["y"], w) for w in (30, 10, 3, 1)}},
+            "64 features": fitted,
+            "10 folds": fitted | {"train": None, "folds": 10},
+            "10 folds, clusters": fitted | {"train": None, "folds": 10, "clusters": pairs},
+            "covariates": fitted | {"covariates": ready["pred"]},
+            "leave-one-out": fitted | {"tuning": "loo"},
+            "standardize, alphas": fitted | {"standardize": True, "alphas": [1, 100]},
+        }
+
+    for (name, small), large in zip(variants(1000).items(), variants(100_000).values()):
+        note = f"{timed(partial(tn.report, **small))[0]:.2g} s on 1,000 rows"
+        show(f"{name}, 100,000 rows", timed(partial(tn.report, **large))[0], 0, note)
+
+
+def heads(slow: bool) -> None:
+    table, array = real("legislators.csv"), np.load(REFERENCE / "data" / "legislators_heads.npy")
+    X, call = dict(enumerate(array.swapaxes(0, 1))), {"y": table.ideology, "g": table.party}
+    loop = [
+        call | {"train": table.fold != fold, "X": head} for head in X.values() for fold in (0, 1)
+    ]
+    ours = timed(lambda: tn.compare(**call, folds=table.fold, X=X))[0]
+    show("144 heads, 2 folds", ours, timed(lambda: [textbook(each) for each in loop])[0])
+
+
+def plain_judge_time(votes: pd.DataFrame, draws: int, sample: int = 100) -> float:
+    """A pandas loop over questions, then over draws: `sample` of each, timed and scaled."""
+    share = votes.human.map({"model_a": 1, "model_b": 0, "tie": 0.5})
+    games = pd.concat(
+        pd.DataFrame({"model": votes[side], "won": won, "question": votes.question})
+        for side, won in (("model_a", share), ("model_b", 1 - share))
+    )
+    kept = votes[(votes.human != "tie") & votes.judge.str.startswith("model")]
+    hits = pd.DataFrame({"H": kept.human == kept.judge, "B": share[kept.index]})
+    by_question = hits.groupby(kept.question).agg(["sum", "count"])
+    questions = by_question.index[:sample]
+
+    def strengths() -> Any:
+        return [games[games.question != q].groupby("model").won.mean() for q in questions]
+
+    def resamples() -> Any:
+        return [by_question.sample(frac=1, replace=True).sum() for _ in range(sample)]
+
+    per_question, per_draw = timed(strengths)[0] / len(questions), timed(resamples)[0] / sample
+    return per_question * len(by_question) + per_draw * draws
+
+
+def judges(slow: bool) -> None:
+    bench = real("mt_bench.csv").rename(columns={"gpt4": "judge", "question_id": "question"})
+    arena = synthetic.votes(100_000).assign(question=np.arange(100_000))
+    for case, votes in (("MT-Bench", bench), ("100,000 votes, 100 models", arena)):
+        columns = [votes[name] for name in ("human", "judge", "model_a", "model_b", "question")]
+        work, note = partial(tn.judge_report, *columns), "baseline: 100 questions and draws, scaled"
+        show(case, timed(work)[0], plain_judge_time(votes, 10_000), note, peak(work))
+
+
+def command(slow: bool) -> None:
+    def seconds(*words: Any) -> float:
+        return timed(
+            partial(subprocess.run, list(map(str, words)), check=True, capture_output=True)
+        )[0]
+
+    program = Path(sys.executable).with_name("two-numbers")
+    flags = ["--y", "y0,y1", "--group", "g"]
+    ready = [*flags, "--test", "test", "--pred", "p0,p1"]
+    with tempfile.TemporaryDirectory() as folder:
+        csv, npy = Path(folder, "table.csv"), Path(folder, "features.npy")
+        synthetic.as_table(synthetic.grouped(100, 2, 5)).to_csv(csv, index=False)
+        for name, start in (
+            ("two-numbers", [program]),
+            ("python two_numbers.py", [sys.executable, tn.__file__]),
+        ):
+            ours, bare = (
+                seconds(*start, csv, *ready),
+                seconds(sys.executable, "-c", "import pandas"),
+            )
+            show(f"`{name}`, 100 rows", ours, 0, f"{ours / bare:.2f} times importing pandas")
+        synthetic.as_table(synthetic.grouped(1_000_000)).to_csv(csv, index=False)
+        args = tn._parser(judge=False).parse_args([str(csv), *ready])
+        ours, bare = timed(partial(tn._report_call, args))[0], timed(partial(pd.read_csv, csv))[0]
+        show("reading and checking a million rows", ours, 0, f"{ours / bare:.2f} times read_csv")
+        show("command, a million rows", seconds(program, csv, *ready))
+        call = synthetic.with_features(40_000, 768)
+        synthetic.as_table(call).to_csv(csv, index=False)
+        np.save(npy, call["X"])
+        for extra in ("--test test", "--folds 5", "--test test --oracle 10,3,1 --metric spearman"):
+            case = f"command, 40,000 x 768, `{extra}`"
+            show(case, seconds(program, csv, *flags, "--features", npy, *extra.split()))
+        synthetic.votes(100_000).to_csv(csv, index=False)
+        show(
+            "command, 100,000 votes",
+            seconds(program, "judge", csv, "--human", "human", "--judge", "judge"),
+        )
+
+
+SECTIONS = {
+    f.__name__: f for f in (split, wide, shapes, growth, protocols, options, heads, judges, command)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    parser.add_argument("--slow", action="store_true", help="run the baseline at 4,096 columns")
+    args = parser.parse_args()
+    if unknown := set(args.sections) - set(SECTIONS):
+        parser.error(f"no section {unknown.pop()}")
+    if not (REFERENCE / "textbook.py").exists():
+        parser.error(f"no textbook.py in {REFERENCE}; set TWO_NUMBERS_REFERENCE")
+    sys.path.append(str(REFERENCE))
+    print("| Case | Ours | Baseline | Ratio | Notes |\n|---|---|---|---|---|")
+    for name in args.sections or SECTIONS:
+        SECTIONS[name](args.slow)
+
+
+if __name__ == "__main__":
+    main()
