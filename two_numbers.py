@@ -163,7 +163,7 @@ def _reject(bad: Any, column: pd.Series, problem: str) -> None:
 def _check_alignment(arguments: Mapping[str, Any]) -> None:
     """Rows are paired by position, so refuse pandas indexes that suggest another pairing."""
     indexes = {
-        name: values if isinstance(values, pd.Index) else values.index
+        name: values.index
         for name, values in arguments.items()
         if isinstance(values, (pd.Series, pd.DataFrame))
     }
@@ -1717,6 +1717,10 @@ def _gap_numbers(scores: Floats, baseline: Floats, sign: int, sampling: _Samplin
 
 def _headline_numbers(draws: Floats, metric: _Metric, options: _Options, folded: bool) -> Numbers:
     """B, H and their gap, from the draws of B and, if there is a model, of its score."""
+    if folded and np.isfinite(draws[1:]).any(0).all():
+        # Resampling a small fold biases its score. The mean over folds keeps that bias but not
+        # the spread, so the interval could miss the estimate: centre the draws on it.
+        draws = np.vstack([draws[0], draws[1:] - np.nanmedian(draws[1:], 0) + draws[0]])
     numbers, scores = _estimate("B", draws[:, 0], options), None
     if draws.shape[1] > 1:
         numbers["H_computed"], scores = draws[0, 1], draws[:, 1]
@@ -1745,14 +1749,14 @@ def _point(table: _HeldOut, gains: Floats) -> Floats:
     return _ratio(gains.sum(0), table.squares.sum(0)).mean(-1)
 
 
-def _within_gains(table: _HeldOut, units: Ints | None) -> Floats:
+def _within_gains(table: _HeldOut, step_within: Floats, units: Ints | None) -> Floats:
     """Each row's part of the within-cell gain, spread so that resampling `units` is calibrated.
 
     Centring on a cell's mean hides a share h of a unit's variance, h being its share of the cell:
     the two rows of a cell of two carry the same term. Stretching the terms by 1 / sqrt(1 - h)
     about their mean restores that variance and keeps their total.
     """
-    gains = table.loss(table.step_within * (2 * table.error_within - table.step_within))
+    gains = table.loss(step_within * (2 * table.error_within - step_within))
     piece = np.arange(len(gains)) if units is None else _pair_codes(table.cell, units)
     shares = np.bincount(piece)[piece] / np.bincount(table.cell)[table.cell]
     partial_cell = shares < 1
@@ -1763,8 +1767,8 @@ def _within_gains(table: _HeldOut, units: Ints | None) -> Floats:
     return gains
 
 
-def _recalibrated_gains(table: _HeldOut, seed: int) -> Floats:
-    """The gains of reduced + slope * (step within cells), each slope fitted on other rows."""
+def _recalibrated(table: _HeldOut, resampled: Ints | None, seed: int) -> _Sums:
+    """The CPG of reduced + slope * (step within cells), each slope fitted on other rows."""
     units = table.cluster
     nested = units is None or not _straddles(units, table.group).any()
     if nested and len(np.unique(table.group)) >= _MIN_GROUPS:
@@ -1773,13 +1777,16 @@ def _recalibrated_gains(table: _HeldOut, seed: int) -> Floats:
     others = 1 - np.eye(10)
     products = np.tensordot(others, _sum_by(fold, step * table.error, 10), 1)
     squares = np.tensordot(others, _sum_by(fold, step**2, 10), 1)
-    return table.gain(np.nan_to_num(_ratio(products, squares))[fold] * step)
+    step = np.nan_to_num(_ratio(products, squares))[fold] * step
+    within = table.centred(step)
+    between = (step - within) * (2 * (table.error - table.error_within) - (step - within))
+    return _share(table, table.loss(between) + _within_gains(table, within, resampled))
 
 
 def _gain_statistics(table: _HeldOut, units: Ints | None) -> dict[str, _Statistic]:
     return {
         "CPG": _share(table, table.gain(table.step)),
-        "within": _share(table, _within_gains(table, units)),
+        "within": _share(table, _within_gains(table, table.step_within, units)),
     }
 
 
@@ -2607,7 +2614,7 @@ def _study(call: Mapping[str, Any]) -> _Study:
     partitions, fold_names = _partitions(call, target, groups, clusters)
     for name in ("y", "g"):  # `pred` may hold the test rows alone
         if isinstance(call[name], (pd.Series, pd.DataFrame)) and "pred" in given:
-            _check_alignment({name: call[name].index[partitions[0] >= 0], "pred": call["pred"]})
+            _check_alignment({name: call[name][partitions[0] >= 0], "pred": call["pred"]})
     design = _design(groups, parent, covariates)
     task = _Task(target.values, design, _codes(clusters), partitions, options)
     _check_partitions(task, clusters, "X" in given)
@@ -2640,7 +2647,8 @@ def _describe(source: Any) -> Any:
 @contextmanager
 def _progress(wanted: bool | None, total: int) -> Iterator[Callable[[], Any]]:
     """Yield a function that advances a bar. By default it shows on a screen, for slow work."""
-    on_screen = "ipykernel" in sys.modules or (sys.stdout.isatty() and sys.stderr.isatty())
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    on_screen = in_notebook or (sys.stdout.isatty() and sys.stderr.isatty())
     if not (on_screen if wanted is None else wanted):
         yield bool
         return
@@ -2820,7 +2828,7 @@ def _level_numbers(study: _Study, filled: _Filled, level: _Labels) -> Numbers:
     numbers["error_ratio_full"] = _point(overall, main.squares - main.gain(main.step))[0]
     numbers["CPG_fixed_predictions"] = _point(fine, fine.gain(fine.step))[0]
     statistics = _gain_statistics(main, main.group)
-    statistics["recalibrated"] = _share(fine, _recalibrated_gains(fine, task.options.seed))
+    statistics["recalibrated"] = _recalibrated(fine, fine.group, task.options.seed)
     draws = _bootstrap(statistics, 0 * main.fold, main.group, task.options)
     cpg, within, recalibrated = (values[:, 0] for values in draws.values())
     numbers |= _split_numbers(cpg, within, task.options)
@@ -2858,7 +2866,7 @@ def _score(
     if gains:
         statistics |= _gain_statistics(table, table.cluster)
     if gains and not fits:
-        statistics["recalibrated"] = _share(table, _recalibrated_gains(table, options.seed))
+        statistics["recalibrated"] = _recalibrated(table, table.cluster, options.seed)
     draws = _bootstrap(
         statistics, strata, table.cluster, options, threads=not callable(options.metric)
     )
@@ -3564,7 +3572,8 @@ def _parse_delimited(
     """
     as_labels, as_values = _named(reading.labels), _named(reading.values)
     separator, above, header, sample = _peek(data, as_labels | as_values)
-    types, missing, cells = {}, {i: [""] for i in range(len(header) + 1)}, {}
+    width = max(len(header), min(map(len, sample)))  # more if every line ends in a separator
+    types, missing, cells = {}, {i: [""] for i in range(width)}, {}
     for i, key in enumerate(map(_header_key, header)):
         if key in as_labels:
             types[i] = "category"
@@ -3576,12 +3585,14 @@ def _parse_delimited(
     decimal = reading.decimal or _decimal_mark(evidence, separator)
 
     def read(in_chunks: bool) -> pd.DataFrame:
-        whole = path if len(above) == 1 else None
+        source: Any = path
+        if not path or len(above) > 1:  # blank out a title, which may hold a stray quote
+            source = io.BytesIO(b"-\n" * len(above) + data[len("".join(above).encode()) :])
         return pd.read_csv(
-            whole or io.BytesIO(data[len("".join(above).encode()) :]),
-            skiprows=1 if whole else 0,
+            source,
+            skiprows=len(above),
             sep=r"\s+" if separator == " " else separator,
-            names=range(len(header) + 1),  # one spare, for a separator at the end of each line
+            names=range(width),
             index_col=False,
             dtype=types if decimal else types | dict.fromkeys(cells, "str"),
             decimal=decimal or ".",
@@ -3602,12 +3613,11 @@ def _parse_delimited(
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _require("EOF inside string" not in str(error), "a quotation mark is never closed")
         found = re.search(r"line (\d+)", str(error))
-        raise InputError(_too_many_fields(len(above) + (int(found[1]) if found else 1))) from None
+        raise InputError(_too_many_fields(int(found[1]) if found else len(above) + 1)) from None
     frame.index = pd.RangeIndex(len(frame), name="line") + len(above) + 1
-    spare = frame.pop(len(header)).dropna()
-    if len(spare):
+    if len(spare := frame.iloc[:, len(header) :].dropna(how="all")):
         raise InputError(_too_many_fields(spare.index[0]))
-    return frame.set_axis(header, axis=1), decimal
+    return frame.iloc[:, : len(header)].set_axis(header, axis=1), decimal
 
 
 def _too_many_fields(line: int) -> str:
