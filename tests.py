@@ -253,6 +253,8 @@ class Inputs(Case):
         by_column = torch.quantize_per_channel(
             X, torch.full((5,), 0.1), torch.zeros(5), 1, torch.qint8
         )
+        listed = call | {"g": list(torch.tensor(call["g"]))}
+        self.same(tn.report(**listed), tn.report(**call))
         pairs = [(X.bfloat16(), X.bfloat16()), (X.clone().requires_grad_(), X), (X.to_sparse(), X)]
         for tensor, values in pairs + [(q, q.dequantize()) for q in (by_tensor, by_column)]:
             expected = tn.report(**call | {"X": values.double().numpy()}, **QUICK)
@@ -327,6 +329,9 @@ class Inputs(Case):
         self.assertEqual(labels[0], "oracle [0.3, 0.4) x [-0.1, 0)")
         self.assertEqual([label == labels[0] for label in labels], [True, True, False, False])
         self.assertIsNone(labels[3])
+        self.assertEqual(
+            list(tn.oracle(np.float32([0.7, np.nan]), 0.1)), ["oracle [0.7, 0.8)", None]
+        )
 
     def test_options_that_cannot_go_together(self):
         pairs = np.arange(120) // 3
@@ -612,6 +617,13 @@ class Scoring(Case):
             for key, values in (("B_ci", B), ("gap_ci", H - B), ("CPG_ci_rows", CPG)):
                 self.near(R, 1e-7, **{key: np.percentile(values[1:], [10, 90])})
 
+    def test_callables_from_scipy_and_scikit_learn(self):
+        call = ready(axes=1) | QUICK
+        self.same(tn.report(**call, metric=stats.pearsonr), tn.report(**call, metric="pearson"))
+        call["y"] = call["y"] > 0
+        B = tn.report(**call, metric="auroc")["B"]
+        self.near(tn.report(**call, metric=metrics.roc_auc_score), B=B)
+
     def test_clusters_are_resampled_whole(self):
         call = ready()
         thrice = {name: np.repeat(values, 3, 0) for name, values in call.items() if name != "X"}
@@ -759,6 +771,18 @@ class Classes(Case):
         logits = tn.report(**call | {"pred": np.log(chance / (1 - chance))}, metric="auroc")
         self.near(logits, H=auroc, CPG=np.nan)
 
+    def test_logits_are_normalised_before_ranking(self):
+        logits = np.log(self.chances) + 5 * np.random.default_rng(0).normal(size=(600, 1))
+        H = tn.report(**self.call, metric="auroc")["H"]
+        self.near(tn.report(**self.call | {"pred": logits}, metric="auroc"), H=H)
+
+    def test_predictions_are_matched_to_classes_by_name(self):
+        y, chance = (self.call["y"] == "bee") + 1, self.chances[:, 1]
+        call = self.call | {"y": y, "metric": "accuracy"}
+        H = metrics.accuracy_score(y[self.test], (chance > 0.5)[self.test] + 1)
+        self.near(tn.report(**call | {"pred": pd.DataFrame({2: chance, 1: 1 - chance})}), H=H)
+        self.near(tn.report(**call | {"y": y.astype(str), "pred": (chance > 0.5) + 1}), H=H)
+
     def test_fractions_are_not_classes(self):
         self.refused("metric=r2", **ready(axes=1), metric="accuracy")
 
@@ -888,6 +912,12 @@ class Folds(Case):
         R = tn.report(**ready(rows=3000) | {"train": None, "pred": None}, folds=100)
         self.assertTrue(R["B_ci"][0] < R["B"] < R["B_ci"][1])
 
+    def test_folds_too_small_to_resample_give_no_interval(self):
+        rows = np.arange(200)
+        R = tn.report(rows < 10, rows % 3, folds=rows % 10, pred=rows / 200, metric="auroc")
+        self.near(R, 0.01, H=0, gap_ci=[np.nan] * 2, ci_scores_undefined_share=1 - 0.634**10)
+        self.assertIn("gap is unresolved", str(R))
+
     def test_a_splitter_equals_its_labels(self):
         call = ready() | {"train": None}
         labelled = tn.report(**call, folds=np.arange(120) // 40)
@@ -980,6 +1010,14 @@ class Comparisons(Case):
         ):
             R = tn.compare(**call)
         self.same(R, tn.compare(**call))
+
+    def test_candidates_may_have_any_names(self):
+        call = sample()
+        R = tn.compare(**call | {"X": {(0, 1): call["X"], np.int64(3): 0 * call["X"]}})
+        self.assertEqual(R["selected_names"], [(0, 1)])
+        self.assertEqual(
+            tn.format_report(json.loads(R.to_json()), "csv"), tn.format_report(R, "csv")
+        )
 
     def test_a_bad_candidate_is_named(self):
         with self.assertRaisesRegex(tn.InputError, "candidate 'short'.*7 rows"):

@@ -39,6 +39,7 @@ import textwrap
 import unicodedata
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
@@ -116,7 +117,9 @@ def _is_tensor(values: Any) -> bool:
 
 
 def _dense(values: Any) -> Any:
-    """A tensor or a sparse matrix as a NumPy array; anything else as it is."""
+    """A tensor, a list of them or a sparse matrix as a NumPy array; anything else as it is."""
+    if isinstance(values, (list, tuple)) and values and _is_tensor(values[0]):
+        return np.array([_dense(row) for row in values])
     if _is_tensor(values):
         values = values.detach().cpu()
         values = values.dequantize() if values.is_quantized else values.to_dense()
@@ -162,11 +165,11 @@ def _reject(bad: Any, column: pd.Series, problem: str) -> None:
 
 def _check_alignment(arguments: Mapping[str, Any]) -> None:
     """Rows are paired by position, so refuse pandas indexes that suggest another pairing."""
-    indexes = {
-        name: values.index
-        for name, values in arguments.items()
-        if isinstance(values, (pd.Series, pd.DataFrame))
-    }
+    flat = dict(arguments)
+    for name, values in arguments.items():
+        if isinstance(values, dict):
+            flat |= {f"{name}[{key!r}]": part for key, part in values.items()}
+    indexes = {k: v.index for k, v in flat.items() if isinstance(v, (pd.Series, pd.DataFrame))}
     for (name, index), (other_name, other) in itertools.combinations(indexes.items(), 2):
         _require(
             len(index) != len(other)
@@ -291,7 +294,9 @@ def oracle(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
     >>> oracle([1951, 1959, 1960], 10).tolist()
     ['oracle [1950, 1960)', 'oracle [1950, 1960)', 'oracle [1960, 1970)']
     """
-    values = np.column_stack([_numbers(column) for column in _columns(_frame(y, "y"))])
+    # A float32 0.7 is just below 0.7, and would fall into the cell before: go by its digits.
+    columns = [c.astype(str) if c.dtype in ("f2", "f4") else c for c in _columns(_frame(y, "y"))]
+    values = np.column_stack([_numbers(column.mask(column.isin(["nan"]))) for column in columns])
     widths = np.atleast_1d(np.asarray(width, float))
     _require(
         len(widths) in (1, values.shape[1]) and np.all((widths > 0) & np.isfinite(widths)),
@@ -322,8 +327,10 @@ class _Target:
 
 def _target(y: Any, metric: Any) -> _Target:
     frame = _frame(y, "y")
-    column, named = frame.iloc[:, 0], isinstance(metric, str)
-    wants_classes = metric in ("accuracy", "auroc") if named else _kind(column) == "labels"
+    column = frame.iloc[:, 0]
+    wants_classes = _kind(column) == "labels" and not (metric and column.dtype.kind == "b")
+    if isinstance(metric, str):
+        wants_classes = metric in ("accuracy", "auroc")
     if frame.shape[1] > 1 or not wants_classes:
         _require(metric != "accuracy", "for accuracy, `y` must be one column of class labels")
         values = _finite(frame, "target")
@@ -347,32 +354,35 @@ def _target(y: Any, metric: Any) -> _Target:
 
 
 def _class_scores(frame: pd.DataFrame, classes: _Labels) -> tuple[Floats, bool]:
-    """One score for each class, and whether the scores are probabilities."""
+    """One score for each class, and whether the scores were given as probabilities."""
     n_classes, column = len(classes.names), frame.iloc[:, 0]
     if frame.shape[1] == 1:
         _reject(column.isna(), column, "the prediction is missing")
-        lookup = {name: code for code, name in enumerate(classes.names)}
-        codes = column.astype(object).map(lookup).fillna(-1).to_numpy(int)
+        lookup = {key: code for code, name in enumerate(classes.names) for key in (name, str(name))}
+        given, distinct = pd.factorize(column)
+        codes = np.array([lookup.get(v, lookup.get(str(v), -1)) for v in distinct.tolist()])[given]
         if (codes >= 0).all() or _kind(column) == "labels" or n_classes > 2:
             known = f"{{}} is none of the classes {_listing(classes.names)}"
             _reject(codes < 0, column, known + "; give labels, or one probability for each class")
             return np.eye(n_classes)[codes], False
         second = _finite(frame, "prediction")
         if second.min() >= 0 and second.max() <= 1:
-            return np.hstack([1 - second, second])[:, -n_classes:], True
+            return np.hstack([1 - second, second])[:, -n_classes:], bool((second % 1).any())
         return np.hstack([-second, second])[:, -n_classes:], False
     _require(
         frame.shape[1] == n_classes,
         f"`pred` has {frame.shape[1]} columns; give one for each of {_listing(classes.names)}",
     )
     scores = _finite(frame, "prediction")
+    if scores.min() < 0 or scores.max() > 1:  # logits rank rows only once they are normalised
+        return scores - np.logaddexp.reduce(scores, 1, keepdims=True), False
     rounding = min(0.005 * n_classes + 1e-6, 0.1)  # probabilities saved with two decimals
-    return scores, bool(scores.min() >= 0 and np.abs(scores.sum(1) - 1).max() <= rounding)
+    return scores, bool(np.abs(scores.sum(1) - 1).max() <= rounding)
 
 
 def _ready_predictions(pred: Any, target: _Target, test: Mask, rows: Ints) -> tuple[Floats, bool]:
     """`pred` on the scored `rows`, and whether squared error makes sense for it."""
-    frame = _frame(pred, "pred")
+    frame = _frame(pred.rename(columns=str) if isinstance(pred, pd.DataFrame) else pred, "pred")
     _require(
         len(frame) in (len(test), test.sum()),
         f"`pred` has {len(frame):,} rows; give all {len(test):,} or the {test.sum():,} test rows",
@@ -465,7 +475,9 @@ class _Features:
             raw = self.data.iloc[rows, columns].to_numpy(float, na_value=np.nan)
         else:
             raw = _dense((self.data if columns == _ALL else self.data[:, columns])[rows])
-        block = np.subtract(np.asarray(np.ma.filled(raw, np.nan)), self.shift[columns], order="C")
+        block = np.subtract(
+            np.asarray(np.ma.filled(raw, np.nan)), self.shift[columns], dtype=float, order="C"
+        )
         if self.scale is not None:
             block *= self.scale[columns]
         return block
@@ -500,7 +512,7 @@ def _indexable(data: Any) -> Any:
     if hasattr(data, "tocsr"):
         return data.tocsr()
     if isinstance(data, list):
-        data = np.asarray([_dense(row) for row in data])
+        data = np.asarray(_dense(data))
     if isinstance(data, np.ndarray) and (data.dtype.kind in "biuf" or data.ndim > 2):
         return data.astype(float) if np.ma.isMaskedArray(data) else data
     frame = _frame(data, "X")
@@ -1644,12 +1656,16 @@ def _custom(
         names = np.array(classes.names.tolist())
         truths, guesses = names[y.argmax(-1)][None], names[predicted.argmax(-1).T][:, None]
 
+    def value(truth: Any, guess: Any) -> float:
+        result = function(truth, guess)
+        return result[0] if isinstance(result, tuple) else result  # SciPy adds a p-value
+
     def score(counts: Floats) -> Floats:
         total = np.full((len(guesses), counts.shape[1]), np.nan)
         for draw in np.flatnonzero(counts.any(0)):
             rows = np.repeat(np.arange(len(y)), counts[:, draw].astype(int))
             for row, guess in zip(total, guesses):
-                row[draw] = np.mean([function(t[rows], p[rows]) for t, p in zip(truths, guess)])
+                row[draw] = np.mean([value(t[rows], p[rows]) for t, p in zip(truths, guess)])
         return total
 
     return score
@@ -1694,7 +1710,9 @@ def _metric(options: _Options, target: _Target) -> _Metric:
         metric = _Metric(getattr(chosen, "__name__", "custom"), statistic)
     else:
         name = ("accuracy" if target.classes else "r2") if chosen is None else chosen
-        _require(name in _METRICS, f"`metric` must be a function or one of {_listing(_METRICS)}")
+        _require(
+            name in list(_METRICS), f"`metric` must be a function or one of {_listing(_METRICS)}"
+        )
         metric = _METRICS[name]
     if headline is not None:
         _require(chosen, "a `headline` needs its `metric` named: r = 0.42 is not an R2 of 0.42")
@@ -1717,11 +1735,17 @@ def _gap_numbers(scores: Floats, baseline: Floats, sign: int, sampling: _Samplin
 
 def _headline_numbers(draws: Floats, metric: _Metric, options: _Options, folded: bool) -> Numbers:
     """B, H and their gap, from the draws of B and, if there is a model, of its score."""
-    if folded and np.isfinite(draws[1:]).any(0).all():
+    undefined = np.isnan(draws[1:, np.isfinite(draws[0])].sum(1)).sum() / max(len(draws) - 1, 1)
+    if folded and undefined > 0.5:  # the draws in which every fold is defined are not typical
+        draws = np.vstack([draws[0], draws[1:] * np.nan])
+    elif folded:
         # Resampling a small fold biases its score. The mean over folds keeps that bias but not
         # the spread, so the interval could miss the estimate: centre the draws on it.
-        draws = np.vstack([draws[0], draws[1:] - np.nanmedian(draws[1:], 0) + draws[0]])
+        middle = pd.DataFrame(draws[1:]).median().to_numpy()
+        draws = np.vstack([draws[0], draws[1:] - middle + draws[0]])
     numbers, scores = _estimate("B", draws[:, 0], options), None
+    if options.n_boot:
+        numbers["ci_scores_undefined_share"] = undefined
     if draws.shape[1] > 1:
         numbers["H_computed"], scores = draws[0, 1], draws[:, 1]
     if options.headline is not None:
@@ -1879,10 +1903,21 @@ _Grid = list[list[str]]  # a header, then rows
 def _plain(value: Any) -> Any:
     """Nested results as built-in Python values."""
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
         return [_plain(item) for item in value]
     return value.tolist() if isinstance(value, (np.ndarray, np.generic)) else value
+
+
+def _strict(value: Any) -> Any:
+    """Plain values as JSON allows them: no NaN, and names of any type as text."""
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)
 
 
 def _is_number(value: Any) -> bool:
@@ -1938,6 +1973,10 @@ def _lower_is_better(R: Mapping[str, Any]) -> bool:
     return R["metric"] in _METRICS and _METRICS[R["metric"]].sign < 0
 
 
+def _picks(R: Mapping[str, Any]) -> Counter[str]:
+    return Counter(map(str, R["selected_names"]))
+
+
 def _judges(R: Mapping[str, Any]) -> Mapping[str, Any]:
     return R.get("judges") or {R["settings"]["judge"][0]: R}
 
@@ -1980,6 +2019,14 @@ def _verdict(R: Mapping[str, Any]) -> str:
     return verdict if _side(R.get("gap_ci")) else verdict + "; the gap is unresolved"
 
 
+def _undefined_draws(R: Mapping[str, Any], *kinds: str) -> Iterator[_Line]:
+    for kind in kinds:
+        if share := R.get(f"ci_{kind}_undefined_share"):
+            yield "", f"{share:.2%} of the draws of {kind} were undefined and are left out"
+            if kind == "scores" and share > 0.5 and "n_folds" in R:
+                yield "", "the folds are too small for an interval; try the pooled average"
+
+
 def _headline_lines(R: Mapping[str, Any]) -> Iterator[_Line]:
     metric = _metric_name(R) + (" (lower is better)" if _lower_is_better(R) else "")
     knows = "the resolution oracle" if R["oracle"] else "the group"
@@ -1995,6 +2042,7 @@ def _headline_lines(R: Mapping[str, Any]) -> Iterator[_Line]:
         yield "H", R.get("H_undefined") or f"{_figure(R['H'])}  {metric} from {source}"
     if "verdict" in R:
         yield "Verdict", _verdict(R)
+    yield from _undefined_draws(R, "scores")
     pooled = [
         f"{key} {_figure(R[key + '_pooled'])} pooled, {_figure(R[key + '_folds'])} as a mean"
         for key in ("B", "H")
@@ -2051,9 +2099,7 @@ def _gain_lines(R: Mapping[str, Any]) -> Iterator[_Line]:
         spans = [_span(R[f"CPG_ci_{key}"]) or "undefined" for key in ("groups", "jackknife")]
         effective = f"{R['n_groups_effective']:.1f} effective groups"
         yield "", f"over groups: bootstrap {spans[0]}, jackknife {spans[1]} ({effective})"
-    for units in ("rows", "groups"):
-        if share := R.get(f"ci_{units}_undefined_share"):
-            yield "", f"{share:.2%} of the draws over {units} were undefined and are left out"
+    yield from _undefined_draws(R, "rows", "groups")
     between = _figure(R["between_cell_part"], "+")
     yield "Split", f"{_shown(R, 'within_cell_part', '+')} within cells, {between} in cell means"
     if not R["n_rows_within"]:
@@ -2069,9 +2115,9 @@ def _gain_lines(R: Mapping[str, Any]) -> Iterator[_Line]:
 
 
 def _selection_lines(R: Mapping[str, Any]) -> Iterator[_Line]:
-    picks = pd.Series(R["selected_names"]).value_counts(sort=False)
+    picks = _picks(R)
     folded = len(R["selected_names"]) > 1
-    names = [f"{name} ({_count(n, 'fold')})" if folded else str(name) for name, n in picks.items()]
+    names = [f"{name} ({_count(n, 'fold')})" if folded else name for name, n in picks.items()]
     yield "Selected", f"{', '.join(names)}, chosen on training rows only"
     yield "", "Quote the selected result below: the best CPG in the table is optimistic."
 
@@ -2277,7 +2323,7 @@ def _as_frame(R: Mapping[str, Any]) -> pd.DataFrame:
     if "candidates" not in R:
         return pd.DataFrame([shared])
     return pd.DataFrame(
-        {"candidate": name, "times_selected": R["selected_names"].count(name)} | shared | _flat(C)
+        {"candidate": name, "times_selected": _picks(R)[str(name)]} | shared | _flat(C)
         for name, C in R["candidates"].items()
     )
 
@@ -2304,7 +2350,12 @@ def format_report(R: Mapping[str, Any], format: str = "text") -> str:
 
 _INK, _BLUE, _ORANGE, _GREY = "#000000", "#0072B2", "#D55E00", "#777777"
 _Mark = tuple[str, Any, Any, str]  # label, value, interval, style
-_STYLES = {"B": (_INK, "s"), "H": (_ORANGE, "o"), "full": (_BLUE, "D"), "part": (_GREY, "^")}
+_STYLES = {  # colour, marker, and offset in a shared row
+    "B": (_INK, "s", 0),
+    "H": (_ORANGE, "o", 0),
+    "full": (_BLUE, "D", 0.15),
+    "part": (_GREY, "^", -0.15),
+}
 _Panel = tuple[float, Callable[[Any], None]]  # height in inches, and what draws it
 
 
@@ -2313,19 +2364,25 @@ def _literal(label: Any, width: int = 22) -> str:
     return textwrap.fill(_one_line(str(label)), width).replace("$", r"\$")
 
 
-def _dot_panel(title: str, marks: list[_Mark], *, zero: bool = False, log: bool = False) -> _Panel:
-    """Labelled values on one scale, each with its interval."""
+def _dot_panel(
+    title: str, marks: list[_Mark], *, zero: bool = False, log: bool = False, **legend: str
+) -> _Panel:
+    """Values on one scale, with their intervals. Marks that share a label share a row."""
     marks = [mark for mark in marks if _is_number(mark[1]) and (mark[1] > 0 or not log)]
-    labels = [_literal(mark[0]) for mark in marks]
+    rows = list(dict.fromkeys(mark[0] for mark in marks))
+    labels = [_literal(label) for label in rows]
 
     def draw(ax: Any) -> None:
-        for row, (_, value, bounds, style) in enumerate(marks):
-            colour, marker = _STYLES[style]
+        unlisted = dict(legend)
+        for label, value, bounds, style in marks:
+            colour, marker, offset = _STYLES[style]
+            row = rows.index(label) + offset * bool(legend)
             if _span(bounds):
                 ax.plot(bounds, [row, row], color=colour, linewidth=1.3)
-            ax.plot(value, row, marker, color=colour, markersize=4.5)
-            place = {"xycoords": ("axes fraction", "data"), "va": "center", "fontsize": 7}
-            ax.annotate(_figure(value), (1.03, row), **place)
+            ax.plot(value, row, marker, color=colour, ms=4.5, label=unlisted.pop(style, None))
+            if not legend:
+                place = {"xycoords": ("axes fraction", "data"), "va": "center", "fontsize": 7}
+                ax.annotate(_figure(value), (1.03, row), **place)
         if zero:
             ax.axvline(0, color=_GREY, linewidth=0.7, zorder=0)
         if log:
@@ -2333,13 +2390,12 @@ def _dot_panel(title: str, marks: list[_Mark], *, zero: bool = False, log: bool 
             ax.tick_params(which="minor", labelbottom=False)
         else:
             ax.locator_params(axis="x", nbins=4)
-        ax.set_yticks(range(len(marks)), labels)
-        ax.set(ylim=(max(len(marks), 1) - 0.4, -0.6), xlabel=_literal(title, 36))
+        ax.set_yticks(range(len(rows)), labels)
+        ax.set(ylim=(max(len(rows), 1) - 0.4, -0.6), xlabel=_literal(title, 36))
         ax.margins(x=0.1)
 
-    return 0.55 + len(marks) * (
-        0.09 + 0.11 * max((t.count("\n") + 1 for t in labels), default=1)
-    ), draw
+    lines = max([1 + bool(legend), *(label.count("\n") + 1 for label in labels)])
+    return 0.55 + 0.3 * bool(legend) + len(rows) * (0.09 + 0.11 * lines), draw
 
 
 def _mark(label: str, numbers: Mapping[str, Any], key: str, style: str) -> _Mark:
@@ -2347,22 +2403,19 @@ def _mark(label: str, numbers: Mapping[str, Any], key: str, style: str) -> _Mark
 
 
 def _profile_panels(R: Mapping[str, Any]) -> Iterator[_Panel]:
-    ratios: list[_Mark] = []
-    parts: list[_Mark] = []
-    for name, level in R["profile"].items():
-        name = _level_name(name, level)
-        ratios += [
-            _mark(name, level, "error_ratio", "B"),
-            _mark("main group", level, "error_ratio_group", "part"),
-            _mark("full predictor", level, "error_ratio_full", "full"),
+    def marks(**keys: str) -> list[_Mark]:
+        levels = R["profile"].items()
+        return [
+            _mark(_level_name(n, v), v, keys[style], style) for n, v in levels for style in keys
         ]
-        parts += [
-            _mark(f"between {name}", level, "between_cell_part", "part"),
-            _mark(f"within {name}", level, "within_cell_part", "full"),
-        ]
-    yield _dot_panel("squared error / the global mean's, on each level's rows", ratios, log=True)
+
+    ratios = marks(B="error_ratio", part="error_ratio_group", full="error_ratio_full")
+    legend: Numbers = {"B": "level's means", "part": "main baseline", "full": "full predictor"}
+    yield _dot_panel("error relative to the global mean", ratios, log=True, **legend)
+    parts = marks(part="between_cell_part", full="within_cell_part")
     if any(_is_number(part[1]) for part in parts):
-        yield _dot_panel("gain over the main group", parts, zero=True)
+        legend = {"part": "between cells", "full": "within cells"}
+        yield _dot_panel("gain over the main baseline", parts, zero=True, **legend)
 
 
 def _report_panels(R: Mapping[str, Any]) -> Iterator[_Panel]:
@@ -2372,7 +2425,9 @@ def _report_panels(R: Mapping[str, Any]) -> Iterator[_Panel]:
         _mark(f"B, {knows}" + " + covariates" * ("B_group" in R), R, "B", "B"),
         _mark("full predictor", R, "H_full", "full"),
     ]
-    yield _dot_panel(_metric_name(R) + " (lower is better)" * _lower_is_better(R), scores)
+    yield _dot_panel(
+        _metric_name(R).replace("R2", "R²") + " (lower is better)" * _lower_is_better(R), scores
+    )
     if _is_number(R.get("CPG")):
         gains = [_mark("CPG", R, "CPG", "full")]
         if "CPG_ci_groups" in R:
@@ -2393,11 +2448,11 @@ def _draw_candidates(R: Mapping[str, Any], ax: Any) -> None:
     ax.axhline(0, color=_GREY, linewidth=0.7)
     ax.fill_between(places, *bands.T, color=_BLUE, alpha=0.2, lw=0, step=None if few else "mid")
     ax.plot(places, cpg, "o-" if few else "o", color=_BLUE, ms=3 if few else 1.5, lw=1, label="CPG")
-    picks = [i for i, name in enumerate(names) if name in R["selected_names"]]
+    picks = [i for i, name in enumerate(names) if str(name) in _picks(R)]
     ax.plot(picks, cpg[picks], "D", color=_ORANGE, mfc="none", ms=7, label="chosen in training")
     ticks = places[:: math.ceil(len(rows) / 9)]
     labels = [_literal(names[i]) for i in ticks]
-    slanted = {"rotation": 40, "ha": "right"} if sum(map(len, labels)) > 36 else {}
+    slanted = {"rotation": 40, "ha": "right"} if len(labels) * max(map(len, labels)) > 45 else {}
     ax.set_xticks(ticks, labels, **slanted)
     ax.set(xlabel="candidate", ylabel="CPG, with its interval")
 
@@ -2442,7 +2497,7 @@ def _draw(R: Mapping[str, Any], ax: Any, new_figure: Callable[..., Any]) -> Any:
             label.set_size(8)
         if panel.get_legend_handles_labels()[1]:
             panel.legend(
-                loc="lower left", bbox_to_anchor=(0, 1), ncols=2, fontsize=7, frameon=False
+                loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize=7, frameon=False
             )
     return ax
 
@@ -2473,7 +2528,7 @@ class Report(dict[str, Any]):
 
     def to_json(self) -> str:
         """Strict JSON, with null for an undefined number."""
-        return json.dumps(json.loads(json.dumps(self), parse_constant=lambda _: None), indent=2)
+        return json.dumps(_strict(self), indent=2)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the report in the place of `ax`, or in a new figure, and return its first axes."""
@@ -2602,7 +2657,7 @@ def _study(call: Mapping[str, Any]) -> _Study:
     _require(isinstance(levels, (Mapping, pd.DataFrame)), "`levels` must map names to labels")
     given = {name for name, value in call.items() if value is not None}
     _check_combination(given if len(levels) else given - {"levels"}, options, call["folds"])
-    _check_alignment({**call, **{f"levels[{name!r}]": level for name, level in levels.items()}})
+    _check_alignment(call)
     target = _target(call["y"], options.metric)
     metric, n_rows = _metric(options, target), len(target.values)
     groups = _labels(call["g"], "g", n_rows)
@@ -2612,7 +2667,7 @@ def _study(call: Mapping[str, Any]) -> _Study:
     )
     covariates = _frame(call["covariates"], "covariates", n_rows) if "covariates" in given else None
     partitions, fold_names = _partitions(call, target, groups, clusters)
-    for name in ("y", "g"):  # `pred` may hold the test rows alone
+    for name in ("y", "g", "train"):  # `pred` may hold the test rows alone
         if isinstance(call[name], (pd.Series, pd.DataFrame)) and "pred" in given:
             _check_alignment({name: call[name][partitions[0] >= 0], "pred": call["pred"]})
     design = _design(groups, parent, covariates)
@@ -2941,7 +2996,8 @@ def report(
         `X` too, H is `pred`'s and CPG the readout's. With neither, only B is scored.
     metric : str or callable
         For B and H: r2, pearson, spearman, auroc, accuracy, rmse, mae, km, or a function
-        ``(y, p)`` of one axis where higher is better. The default is r2, or accuracy for classes.
+        ``(y, p)`` of one axis (for classes, of labels) where higher is better. The default is r2,
+        or accuracy for classes.
     headline : float
         A published score to use as H. It needs its `metric`.
     levels : mapping of name to labels
@@ -3008,14 +3064,13 @@ def _fit_candidate(name: Any, X: Any, task: _Task) -> list[list[_Readouts]]:
 
 
 def _fit_candidates(
-    X: Mapping[Any, Any], call: Mapping[str, Any], task: _Task, n_jobs: int | None
+    X: Mapping[Any, Any], task: _Task, n_jobs: int | None, progress: bool | None
 ) -> list[list[list[_Readouts]]]:
     """Fit the candidates through joblib, opening each only when its turn comes."""
     from joblib import Parallel, delayed
 
     def portable(name: Any) -> Any:
         source = X[name]
-        _check_alignment({**call, f"X[{name!r}]": source})
         source = _Stored(Path(source)) if isinstance(source, (str, os.PathLike)) else source
         if isinstance(source, _Stored):  # a worker may have another working directory
             return replace(source, path=source.path.absolute())
@@ -3028,7 +3083,7 @@ def _fit_candidates(
     _require(n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs), "`n_jobs` must not be 0")
     jobs = (delayed(_fit_candidate)(name, portable(name), task) for name in X)
     fits = []
-    with _progress(call["progress"], len(X)) as tick:
+    with _progress(progress, len(X)) as tick:
         for fit in Parallel(n_jobs, return_as="generator", pre_dispatch="n_jobs")(jobs):
             fits.append(fit)
             tick()
@@ -3078,7 +3133,7 @@ def compare(
     study, names = _study(call.arguments), _plain(list(X))
     partition, sampling = study.task.partitions[0], study.task.options
     filled = _fill_baseline(study, partition)
-    fits = _fit_candidates(X, call.arguments, study.task, n_jobs)
+    fits = _fit_candidates(X, study.task, n_jobs, options.get("progress"))
     picks = np.argmin([[[f.inner_loss for f in folds] for folds in fit] for fit in fits], axis=0)
     selected = [[fits[c][p][f] for f, c in enumerate(chosen)] for p, chosen in enumerate(picks)]
     filled = _add_readouts(filled, partition, [selected[0], *(fit[0] for fit in fits)])
@@ -3442,7 +3497,7 @@ def judge_report(
     _require(judges, "`judge` holds no judges")
     sides = {"model_a": model_a, "model_b": model_b}
     keys = {"question": question, "turn": turn, "annotator": annotator}
-    _check_alignment({"human": human, **sides, **keys, **{f"judge {k}": judges[k] for k in judges}})
+    _check_alignment({"human": human, "judge": judge, **sides, **keys})
     _require(
         question is not None or (turn is None and annotator is None),
         "`turn` and `annotator` match votes on one question, so they need `question`",
