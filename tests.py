@@ -311,7 +311,7 @@ class Inputs(Case):
     def test_prediction_columns_follow_the_targets_names(self):
         call = ready()
         named = {name: pd.DataFrame(call[name], columns=["lat", "lon"]) for name in ("y", "pred")}
-        named["pred"] = named["pred"][["lon", "lat"]]
+        named["pred"] = named["pred"][["lon", "lat"]].add_prefix("p_")
         self.same(tn.report(**call | named), tn.report(**call))
 
     def test_row_numbers_are_no_mask(self):
@@ -801,9 +801,8 @@ class Wording(Case):
 
     def test_claims_follow_the_intervals(self):
         R = tn.report(**ready(rows=900, groups=30))
-        for phrase, key in (
-            (CLAIM, "CPG_ci_rows"), (CLAIM, "within_ci"), ("hold for other groups", "CPG_ci_jackknife"),
-        ):  # fmt: skip
+        needs = {"CPG_ci_rows": CLAIM, "within_ci": CLAIM, "CPG_ci_jackknife": "for other groups"}
+        for key, phrase in needs.items():
             self.assertIn(phrase, str(R))
             self.assertNotIn(phrase, tn.format_report(R | {key: [-0.1, 0.9]}))
         self.assertNotIn("unresolved", str(R))
@@ -1235,7 +1234,9 @@ class Published(Case):
             places("usa", "state", pred=True),
             {"state+county": real("usa")[["state", "county"]]},
         )
-        line = f"'{reference('data/usa.csv')}' --y lat,lon --group state --test is_test --pred p_lat,p_lon"
+        line = (
+            f"'{reference('data/usa.csv')}' --y lat,lon --group state --test is_test --pred 'p_*'"
+        )
         expected = {
             1: {
                 "n_test": 5290,
@@ -1444,6 +1445,32 @@ class Files(Case):
         Path("t.csv").write_text(self.table.to_csv(index=False) + "NA,12,1,0,\n", "utf-8")
         self.fails(f"t.csv {FLAGS}", "line 26 has more fields")
 
+    def test_a_stray_quote_is_not_a_long_cell(self):
+        self.is_clean(self.saved(name="two\nlines, with commas, in, one, cell"))
+        self.fails(self.saved(name="a\nb", y=["x", *self.table.y[1:]][::-1]), "line 48")
+        text = self.table.assign(name=["ditto", "a", "ditto", *"b" * 21]).to_csv(index=False)
+        Path("t.csv").write_text(text.replace("ditto", '"'), "utf-8")
+        self.fails(f"t.csv {FLAGS}", "stray quotation mark")
+
+    def test_sentinels_match_by_value(self):
+        line = self.saved(y=["n/a", "-99.00", *self.table.y[2:]]) + " --na=-99"
+        self.assertEqual(self.numbers(line)["dropped_rows"], {"no target": 2})
+
+    def test_long_ids_in_json_stay_apart(self):
+        ids = 2**60 + pd.factorize(self.table.country)[0]
+        lines = self.table.assign(country=ids).to_json(orient="records", lines=True)
+        Path("t.jsonl").write_text(lines + '{"country": null}\n')
+        self.is_clean(f"t.jsonl {FLAGS}")
+
+    def test_classes_however_they_are_typed(self):
+        t, flags = self.table, FLAGS + " --metric accuracy"
+        H = ((t.y > 0) == (t.pred > 0))[t.is_test == 1].mean()
+        for yes, no in (("TRUE", "FALSE"), ("1", "0"), ("7B", "13B"), ("1", "other")):
+            y, pred = (np.where(column > 0, yes, no) for column in (t.y, t.pred))
+            line = self.saved(flags=flags, y=y, pred=np.where(t.is_test, pred, "NA"))
+            self.near(self.numbers(line), H=H)
+        self.fails(self.saved(y=t.y.map("about {}".format)), "nearly every value is new")
+
     def test_thousands_or_decimals(self):
         large = self.table.assign(y=(self.table.y + 50) * 100, pred=(self.table.pred + 50) * 100)
         self.is_clean(self.saved(large, y=large.y.map("{:,.2f}".format)))
@@ -1529,7 +1556,8 @@ class CommandLine(Case):
             "metric": "rmse",
         }
         line = " ".join(f"--{name} {value}" for name, value in options.items())
-        line += " --features 'x_?' --covariates x_0 --clusters pair --parent g --alphas 1,10 --standardize"
+        line += " --features 'x_?' --covariates x_0 --clusters pair --parent g"
+        line += " --alphas 1,10 --standardize"
         call = self.call | {"train": None, "X": X[:, 1:], "covariates": X[:, 0], "parent": g}
         R = tn.report(
             **call, **options, clusters=np.arange(120) // 2, alphas=[1, 10], standardize=True
@@ -1557,12 +1585,16 @@ class CommandLine(Case):
         self.assertEqual(list(files["candidates"]), ["layer2", "layer10"])
         self.assertEqual(list(files["candidates"].values()), list(axis["candidates"].values()))
         self.fails(f"{self.line} --features all.npy", "--compare-axis")
+        done = self.process(f"{self.line} --features layer2.npy layer10.npy --n-jobs 2")
+        self.assertEqual(done.stdout.decode().splitlines(), tn.format_report(files).splitlines())
 
     def test_errors_name_flags(self):
         self.fails("t.csv --y x_y --group g", "--folds 10 --repeats 20")
         self.fails(f"{self.line} --headline 0.5", "--metric")
         self.fails(f"{self.line} --n-jobs 2", "several")
         self.fails(f"{self.line} --n-boot many", "--n-boot")
+        self.fails(f"{self.line} --y x_0", "twice")
+        self.fails(f"{self.line} --pred ''", "empty")
 
     def test_published_vote_layouts(self):
         votes = random_votes()
@@ -1592,6 +1624,7 @@ class CommandLine(Case):
         R = self.numbers(line)
         self.near(R["retention"], missing=1, judge_ties=1, retained=2)
         self.near(R, H=0.5)
+        self.assertIn("no row for 1 vote", self.command(line)[2])
         Path("j.csv").write_text(verdicts + "1,y,x,A\n")
         self.fails(line, "line 6.*--turn")
 

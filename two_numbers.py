@@ -48,9 +48,14 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NoReturn
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+try:
+    import numpy as np
+    import pandas as pd
+    from numpy.typing import NDArray
+except KeyboardInterrupt:  # these imports are most of a short command, so Ctrl-C often lands here
+    if Path(sys.argv[0]).stem in ("two-numbers", "two_numbers"):
+        sys.exit(130)
+    raise
 
 __all__ = ["InputError", "Report", "compare", "format_report", "judge_report", "oracle", "report"]
 __version__ = "0.1.0"
@@ -225,7 +230,7 @@ def _finite(frame: pd.DataFrame, what: str) -> Floats:
     for i, column in enumerate(_columns(frame)):
         matrix[:, i] = numbers = _numbers(column)
         _reject(np.isnan(numbers), column, f"the {what} is missing")
-        _reject(np.isinf(numbers), column, f"the {what} is infinite")
+        _reject(np.abs(numbers) > 1e100, column, f"the {what} is infinite, or beyond 1e100")
     return matrix
 
 
@@ -344,6 +349,11 @@ def _target(y: Any, metric: Any) -> _Target:
         )
         return _Target(values, list(frame.columns), None)
     classes = _labels(frame, "y", None).sorted(lambda c: (1, c) if isinstance(c, str) else (0, c))
+    _require(
+        metric or len(classes.names) <= max(10, len(frame) / 2),
+        f"`y` is not numeric, and nearly every value is new ({_listing(classes.names, 3)}); "
+        "convert it to numbers, or pass `metric=accuracy` if these are classes",
+    )
     fractions = pd.to_numeric(pd.Series(classes.names), errors="coerce").astype(float) % 1 > 0
     _require(
         len(classes.names) <= (2 if fractions.mean() > 0.5 else _MAX_CLASSES),
@@ -380,6 +390,16 @@ def _class_scores(frame: pd.DataFrame, classes: _Labels) -> tuple[Floats, bool]:
     return scores, bool(np.abs(scores.sum(1) - 1).max() <= rounding)
 
 
+def _in_order_of(axes: list[str], frame: pd.DataFrame) -> pd.DataFrame:
+    """Reorder columns whose names each hold one axis or class, as p_lat and lon_hat do."""
+    places = []
+    for axis in axes:
+        word = re.compile(rf"(?<![^\W_]){re.escape(axis)}(?![^\W_])", re.IGNORECASE)
+        found = [(len(name), i) for i, name in enumerate(frame.columns) if word.search(name)]
+        places.append(min(found, default=(0, -1))[1])
+    return frame.iloc[:, places] if sorted(places) == list(range(frame.shape[1])) else frame
+
+
 def _ready_predictions(pred: Any, target: _Target, test: Mask, rows: Ints) -> tuple[Floats, bool]:
     """`pred` on the scored `rows`, and whether squared error makes sense for it."""
     frame = _frame(pred.rename(columns=str) if isinstance(pred, pd.DataFrame) else pred, "pred")
@@ -389,8 +409,7 @@ def _ready_predictions(pred: Any, target: _Target, test: Mask, rows: Ints) -> tu
     )
     frame = frame.iloc[rows if len(frame) == len(test) else np.cumsum(test)[rows] - 1]
     axes = [str(name) for name in target.classes.names] if target.classes else target.names
-    if sorted(frame.columns) == sorted(set(axes)):
-        frame = frame[axes]
+    frame = _in_order_of(axes, frame)
     if target.classes:
         return _class_scores(frame, target.classes)
     _require(frame.shape[1] == len(axes), f"`pred` has {frame.shape[1]} columns, `y` {len(axes)}")
@@ -439,7 +458,8 @@ def _load_array(path: Path) -> Any:
             loaded = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
     except Exception as error:  # each loader has its own errors for a damaged or pickled file
         raise InputError(
-            f"{path} is damaged or is not one plain array; pickled objects are never loaded"
+            f"{path} is damaged, or is not one array (an .npz must be a sparse matrix); pickled "
+            "objects are never loaded"
         ) from error
     if isinstance(loaded, dict) and len(loaded) == 1:
         (loaded,) = loaded.values()
@@ -502,6 +522,7 @@ class _Features:
 def _indexable(data: Any) -> Any:
     """Features in a form whose rows can be taken a block at a time."""
     if _is_tensor(data):
+        _require(not data.is_complex(), "the features must be real numbers")
         data, torch = data.detach(), sys.modules["torch"]
         if data.layout != torch.strided and data.ndim == 2:
             data = data.cpu().to_sparse_coo().coalesce()
@@ -778,7 +799,6 @@ _INNER_FOLDS = 5
 _KRYLOV_FROM = 1500  # narrower matrices are reduced faster than they are iterated on
 
 
-@cache
 def _linalg() -> Any:
     import scipy.linalg
 
@@ -1398,7 +1418,10 @@ def _draw_counts(rng: np.random.Generator, n_draws: int, n_units: int) -> NDArra
     n_tiles, rest = divmod(n_units, 256)
     picks = rng.multinomial(n_units, np.append(np.full(n_tiles, 256), rest) / n_units, n_draws)
     tile_picks = picks[:, :-1].ravel()
-    tiles, starts = np.zeros((len(tile_picks), 256), np.uint8), np.arange(0, 2**16, 256, np.uint16)
+    tiles, starts = (
+        np.zeros((len(tile_picks), 256), np.uint8),
+        np.arange(0, 2**16, 256, dtype=np.uint16),
+    )
     for part in _blocks(len(tiles), 256):
         places = np.repeat(starts[: part.stop - part.start], tile_picks[part])
         places += rng.bit_generator.random_raw(len(places) // 8 + 1).view(np.uint8)[: len(places)]
@@ -1992,7 +2015,8 @@ def _scope_lines(R: Mapping[str, Any]) -> Iterator[_Line]:
     settings = R["settings"]
     grouping = "a resolution oracle, cut from the target" if R["oracle"] else settings["group"]
     folds = f", over {R['n_folds']} folds" if "n_folds" in R else ""
-    yield "Target", f"{', '.join(settings['y'])}, grouped by {grouping}"
+    classes = f" (classes {_listing(settings['classes'], 4)})" if settings["classes"] else ""
+    yield "Target", f"{', '.join(settings['y'])}{classes}, grouped by {grouping}"
     yield (
         "Rows",
         f"{_count(R['n_test'], 'test row')} in {_count(R['n_groups_test'], 'group')}{folds}",
@@ -2509,7 +2533,7 @@ class Report(dict[str, Any]):
     table, indexed by each scored row's position in the input.
     """
 
-    def __init__(self, numbers: Mapping[str, Any], predictions: pd.DataFrame | None = None) -> None:
+    def __init__(self, numbers: Mapping[str, Any], predictions: pd.DataFrame) -> None:
         super().__init__(_plain(numbers))
         self.predictions = predictions
 
@@ -3162,7 +3186,7 @@ _SPELLINGS = {
     "a": r"(model[ _]?)?a|model[ _]?1",
     "b": r"(model[ _]?)?b|model[ _]?2",
     "tie": r"tie( ?\(.*\))?|both[ _]?bad",
-    "missing": r"|error",
+    "missing": r"|error|n/?a|nan|null",
 }
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
 
@@ -3432,6 +3456,7 @@ def _gather_votes(
     labels = [_labels(side, name, n_rows) for name, side in sides.items()]
     models = [pd.Series(side.names[side.codes]) for side in labels]
     codes = _labels(pd.concat(models), "model_a", None).sorted().codes.reshape(2, -1)
+    _require((codes[0] != codes[1]).any(), "`model_a` and `model_b` are the same on every row")
     frames = [frame, *(_frame(verdicts, str(name), n_rows) for name, verdicts in judges.items())]
     shares = np.column_stack([_read_votes(frame, models, spellings) for frame in frames])
     # A model that meets itself has no order of names, so the first verdict gives it one.
@@ -3538,15 +3563,20 @@ def judge_report(
 # ==================================================================================================
 
 _MISSING = {"na", "n/a", "nan", "null", "none", "#n/a", "<na>", "-", ".", "?"}
-_FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(
-    ("0", "false", "f", "no", "n"), False
-)
+_FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True)
+_FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n"), False)
 _SPLIT_WORDS = {"test": True, "testing": True, "train": False, "training": False}
 _THOUSANDS = {".": ",", ",": "."}
 _DAY_AND_MONTH = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
-_MONTH_NAME = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
-_DATE = rf"(?i)\d{{4}}[./-]\d\d?[./-]\d|\d{{4}}-\d\d$|(?=.*\d{{4}}).{{0,15}}{_MONTH_NAME}"
-_LIKE_A_NUMBER = r"[(+\-−$€£ ]*\d[\d.,' ]*(?:[eE][+-]?\d+|[)\-%°€ ]*[A-Za-z]{0,3})|-?\.\d+"
+_MONTH = (
+    r"\b(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sept?|oct(?:ober)?|(?:sept|nov|dec)(?:ember)?)\b"
+)
+_DATE = rf"(?i)\d{{4}}(?:[./-]\d\d?[./-]\d|-\d\d$|-?q\d$)|(?=.*\d\d).{{0,15}}{_MONTH}"
+_WITH_UNIT = r"(?:[A-Z]{3} )?[(+\-−$€£ ]*\d[\d.,:' ]*[)\-%°€ ]*[A-Za-z/]*$"
+
+
+# ---- Parsing a table -----------------------------------------------------------------------------
 
 
 def _header_key(name: Any) -> str:
@@ -3585,6 +3615,10 @@ class _Reading:
     match: str | None
     decimal: str | None
 
+    @property
+    def wanted(self) -> set[str]:
+        return _named(self.labels + self.values)
+
 
 def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, int]:
     """How many wanted names the best record holds, its separator, and its place."""
@@ -3601,9 +3635,27 @@ def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str, int]:
     return best[0][0], best[1], best[2]
 
 
+_Parsed = tuple[pd.DataFrame, str | None]  # a table indexed as errors cite it, and its decimal mark
+_TOO_MANY_FIELDS = "line {} has more fields than the header; quote values that hold the separator"
+
+
+@contextmanager
+def _parser_errors(first_line: int) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            yield
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        _require("EOF inside string" not in str(error), "a quotation mark is never closed")
+        found = re.search(r"line (\d+)", str(error))
+        raise InputError(_TOO_MANY_FIELDS.format(found[1] if found else first_line)) from None
+
+
 def _peek(data: bytes, wanted: set[str]) -> tuple[str, list[str], list[str], list[list[str]]]:
     """The separator, the lines down to the header, the header, and the first records below it."""
     lines = list(itertools.islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 300))
+    csv.field_size_limit(2**31 - 1)
     _, separator, place = _find_header(lines, wanted)
     records = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     header = [name.strip() for name in next(itertools.islice(records, place, None))]
@@ -3618,15 +3670,30 @@ def _peek(data: bytes, wanted: set[str]) -> tuple[str, list[str], list[str], lis
     return separator, above, header, sample
 
 
-def _parse_delimited(
-    data: bytes, reading: _Reading, path: Path | None = None
-) -> tuple[pd.DataFrame, str | None]:
-    """Parse UTF-8 text into a frame indexed by line, and find its decimal mark.
+def _line_numbers(frame: pd.DataFrame, separator: str) -> Ints:
+    """How many lines below the first each row starts, given that quoted cells may hold several.
 
-    `path`, if given, holds the same bytes: pandas reads a file faster than memory.
+    A cell whose lines complete whole records is the work of a stray quote, which hid those rows.
     """
+    breaks, width = np.zeros(len(frame) + 1, np.intp), frame.shape[1]
+    for place, column in enumerate(_columns(frame)):
+        cells = [] if column.dtype.kind in "biuf" else column.tolist()
+        for row, cell in enumerate(cells):
+            if isinstance(cell, str) and "\n" in cell:
+                counts = [line.count(separator) for line in cell.split("\n")]
+                breaks[row + 1] += len(counts) - 1
+                _require(
+                    counts != [width - 1 - place, *[width - 1] * (len(counts) - 2), place]
+                    or separator + " " in cell,
+                    f"a stray quotation mark runs over several rows, from {cell[:30]!r}",
+                )
+    return np.arange(len(frame)) + np.cumsum(breaks[:-1])
+
+
+def _parse_delimited(data: bytes, reading: _Reading, path: Path | None) -> _Parsed:
+    """Parse UTF-8 text. `path`, if given, holds the same bytes: pandas reads a file faster."""
     as_labels, as_values = _named(reading.labels), _named(reading.values)
-    separator, above, header, sample = _peek(data, as_labels | as_values)
+    separator, above, header, sample = _peek(data, reading.wanted)
     width = max(len(header), min(map(len, sample)))  # more if every line ends in a separator
     types, missing, cells = {}, {i: [""] for i in range(width)}, {}
     for i, key in enumerate(map(_header_key, header)):
@@ -3638,12 +3705,11 @@ def _parse_delimited(
                 missing[i] += ["NA", "NaN"]  # a column of numbers stays on pandas' fast path
     evidence = itertools.chain(*itertools.islice(cells.values(), 20))
     decimal = reading.decimal or _decimal_mark(evidence, separator)
-
-    def read(in_chunks: bool) -> pd.DataFrame:
-        source: Any = path
-        if not path or len(above) > 1:  # blank out a title, which may hold a stray quote
-            source = io.BytesIO(b"-\n" * len(above) + data[len("".join(above).encode()) :])
-        return pd.read_csv(
+    source: Any = path
+    if not path or len(above) > 1:  # blank out a title, which may hold a stray quote
+        source = io.BytesIO(b"-\n" * len(above) + data[len("".join(above).encode()) :])
+    with _parser_errors(first_line=len(above) + 1):
+        frame = pd.read_csv(
             source,
             skiprows=len(above),
             sep=r"\s+" if separator == " " else separator,
@@ -3655,63 +3721,131 @@ def _parse_delimited(
             na_values=missing,
             skip_blank_lines=False,
             skipinitialspace=reading.match != "exact",
-            low_memory=in_chunks,
         )
-
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            frame = read(in_chunks=True)
-            if any(pd.api.types.infer_dtype(frame[i]).startswith("mixed") for i in cells):
-                frame = read(in_chunks=False)  # some chunks became numbers and lost their text
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        _require("EOF inside string" not in str(error), "a quotation mark is never closed")
-        found = re.search(r"line (\d+)", str(error))
-        raise InputError(_too_many_fields(int(found[1]) if found else len(above) + 1)) from None
-    frame.index = pd.RangeIndex(len(frame), name="line") + len(above) + 1
-    if len(spare := frame.iloc[:, len(header) :].dropna(how="all")):
-        raise InputError(_too_many_fields(spare.index[0]))
+    multiline = b'"' in data and data.count(b"\n", 0, -1) >= len(above) + len(frame)
+    offsets = _line_numbers(frame, separator) if multiline else pd.RangeIndex(len(frame))
+    frame.index = pd.Index(offsets + len(above) + 1, name="line")
+    for line in frame.iloc[:, len(header) :].dropna(how="all").index[:1]:
+        raise InputError(_TOO_MANY_FIELDS.format(line))
     return frame.iloc[:, : len(header)].set_axis(header, axis=1), decimal
 
 
-def _too_many_fields(line: int) -> str:
-    return f"line {line} has more fields than the header; quote values that hold the separator"
+def _parse_workbook(data: bytes, reading: _Reading) -> _Parsed:
+    """The sheet that holds the wanted columns, with its cells typed as they were saved."""
+    _optional("openpyxl", "reading .xlsx")
+    book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False)
+    headers = {
+        name: _find_header(list(io.StringIO(sheet[:50].to_csv(header=False))), reading.wanted)
+        for name, sheet in book.items()
+    }
+    most = max(hits for hits, _, _ in headers.values())
+    best = [name for name, (hits, _, _) in headers.items() if hits == most]
+    _require(
+        len(best) == 1 or most < 1, f"sheets {_listing(best)} all hold these columns; keep one"
+    )
+    sheet, place = book[best[0]], headers[best[0]][2]
+    _require(len(sheet), "it is empty")
+    frame = sheet[place + 1 :].set_axis([str(name).strip() for name in sheet.iloc[place]], axis=1)
+    return frame.mask(frame == "").set_axis((frame.index + 1).rename("row")), reading.decimal or "."
 
 
-def _parse(data: bytes, reading: _Reading, path: Path | None) -> tuple[pd.DataFrame, str | None]:
-    """Parse a table in any supported format, and find its decimal mark."""
+def _parse_json(data: bytes) -> pd.DataFrame:
+    """JSON Lines or one document. Cells stay objects, so that long ids never become floats."""
+    try:
+        records = json.loads(data)
+    except json.JSONDecodeError as error:
+        _require(error.msg == "Extra data", f"it is not valid JSON: {error}")
+        records = []
+        for number, line in enumerate(data.splitlines(), 1):
+            try:
+                records += [json.loads(line)] if line.strip() else []
+            except json.JSONDecodeError:
+                raise InputError(f"line {number} is not valid JSON") from None
+    return pd.DataFrame(records, dtype=object)
+
+
+def _parse(data: bytes, reading: _Reading, path: Path | None) -> _Parsed:
+    """Parse a table in any supported format."""
+    if data.startswith(b"PK\x03\x04"):
+        return _parse_workbook(data, reading)
     if data.startswith(b"PAR1"):
         _optional("pyarrow", "reading Parquet")
         frame = pd.read_parquet(io.BytesIO(data))
-        frame = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
-    elif data.startswith(b"PK\x03\x04"):
-        _optional("openpyxl", "reading .xlsx")
-        book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False)
-        sheets = {name: sheet.to_csv(header=False, index=False) for name, sheet in book.items()}
-        wanted = _named(reading.labels + reading.values)
-        hits = {name: _find_header(text.splitlines(), wanted)[0] for name, text in sheets.items()}
-        best = [name for name in sheets if hits[name] == max(hits.values())]
-        unique = len(best) == 1 or hits[best[0]] < 1
-        _require(unique, f"sheets {_listing(best)} all hold these columns; save the one you mean")
-        return _parse_delimited(sheets[best[0]].encode(), reading)
+        frame = frame.reset_index(
+            [name for name in frame.index.names if name and name not in frame]
+        )
     else:
         from charset_normalizer import from_bytes
 
-        decoded = from_bytes(
-            data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=9
-        ).best()
-        if decoded is None or decoded.bom or decoded.encoding not in ("ascii", "utf_8"):
-            data, path = b"\0" if decoded is None else str(decoded).encode(), None
-        _require(b"\0" not in data, "it is not text, or holds NUL bytes; save it as CSV or .xlsx")
+        unchanged = ["ascii", "utf_8"]
+        text = from_bytes(data, cp_isolation=[*unchanged, "utf_16", "cp1252"], threshold=9).best()
+        if text is None or text.bom or text.encoding not in unchanged:
+            data, path = b"\0" if text is None else str(text).encode(), None
+        _require(
+            b"\0" not in data, "it is not text in UTF-8, UTF-16 or Windows-1252, or holds NULs"
+        )
         _require(re.search(rb"\S", data), "it is empty")
-        opening = re.match(rb'\s*(\[\s*)?\{\s*"', data)
-        if not opening:
+        if not re.match(rb'\s*(\[\s*)?\{\s*"', data):
             return _parse_delimited(data, reading, path)
-        exactly = {"dtype": False, "convert_dates": False, "convert_axes": False}
-        frame = pd.read_json(io.BytesIO(data), lines=not opening[1], precise_float=True, **exactly)
+        frame = _parse_json(data)
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="record")
     return frame.rename(columns=str), reading.decimal or "."
+
+
+# ---- Cleaning its columns ------------------------------------------------------------------------
+
+
+def _read_numbers(text: pd.Series, mark: str | None, certain: bool) -> pd.Series:
+    """Numbers as people type them. A thousands mark counts only if it cannot be a decimal."""
+    plain, thousands = text.str.replace("−", "-"), _THOUSANDS[mark or "."]
+    marked = plain.str.contains(f"[{thousands}]" if mark else "[.,]", na=False)
+    certain |= plain[marked].str.contains(f"[{thousands}].*[.,]").any()
+    valid = plain.str.fullmatch(_number_pattern(mark or "."), na=True)
+    for separator in (thousands, "'", " "):
+        plain = plain.str.replace(separator, "")
+    numbers = pd.to_numeric(plain.str.replace(",", "."), errors="coerce").astype(float)
+    bad, hint = ~valid | (numbers.isna() & text.notna()), ""
+    if bad.any() and thousands in text[bad].iloc[0]:
+        hint = f"; pass --decimal {thousands} if that is the decimal mark"
+    _reject(bad, text, "{} is not a number" + hint)
+    ask = "pass --decimal . or --decimal , to name the decimal mark"
+    _reject(marked & (not certain), text, f"{{}} could hold decimals or thousands; {ask}")
+    return numbers
+
+
+def _read_dates(text: pd.Series) -> pd.Series:
+    """Dates in any order of day and month that the column itself settles."""
+    parts, ask = text.str.extract(_DAY_AND_MONTH), "write dates as YYYY-MM-DD"
+    first, second = parts[0].astype(float), parts[1].astype(float)
+    day_first, month_first = (first > 12).any(), (second > 12).any()
+    short = text.notna() & ~text.str.contains(r"\d{4}", na=False)
+    _reject(short, text, f"{{}} is not a date with a year of four digits; {ask}")
+    if day_first == month_first:
+        _reject(np.abs(first - second) > 0, text, f"day and month are ambiguous in {{}}; {ask}")
+    iso = text.str.replace(_DAY_AND_MONTH, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
+    dates = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
+    worded = iso[iso.str.contains(_MONTH, case=False, na=False)]
+    if len(worded):
+        dates = dates.fillna(pd.to_datetime(worded, format="mixed", errors="coerce", utc=True))
+    _reject(dates.isna() & text.notna(), text, f"{{}} is not a date; {ask}")
+    return dates
+
+
+def _looks_like(sample: list[str], classes: bool) -> str:
+    """Whether text is mostly "numbers", "dates" or "flags", or else "labels"."""
+
+    def share(pattern: str) -> float:
+        return sum(bool(re.match(pattern, cell)) for cell in sample) / len(sample) if sample else 1
+
+    numeric = share(f"[+−-]?[\\d.,' ]+$|{_NUMBER}$")
+    if sample and share("(?i)(true|false)$") == 1:
+        return "flags"
+    if classes:  # 1, 2 and "other" are classes; 0.1, 0.2 and "0.3x" are spoilt probabilities
+        return "numbers" if numeric == 1 or share(r"[+−-]?\d*[.,]\d+$") > 0.5 else "labels"
+    if sample and max(share(_DAY_AND_MONTH), share(_DATE)) >= 0.5:
+        return "dates"
+    measured = share(_WITH_UNIT) >= 0.5 and len(set(sample)) > min(10, len(sample) / 2)
+    return "numbers" if numeric >= 0.5 or measured else "labels"  # "12 kg" fails; "7B" is a label
 
 
 def _gaps(frame: pd.DataFrame) -> Mask:
@@ -3731,6 +3865,7 @@ def _relabelled(column: pd.Series, rename: Callable[[Any], str | None]) -> pd.Se
 class _Table:
     """A user's table, whose columns are cleaned as they are asked for."""
 
+    name: str
     frame: pd.DataFrame
     reading: _Reading
     decimal: str | None
@@ -3739,20 +3874,16 @@ class _Table:
     @classmethod
     def read(cls, path: str, reading: _Reading) -> _Table:
         _require(path == "-" or os.path.exists(path), f"no such file: {path}")
-        source = sys.stdin.buffer if path == "-" else Path(path).absolute()
+        source, name = (sys.stdin.buffer, "the input") if path == "-" else (Path(path), path)
         try:
             with pd.io.common.get_handle(source, "rb", compression="infer", is_text=False) as file:
-                plain = (
-                    isinstance(source, Path) and source.is_file() and not file.compression["method"]
-                )
+                plain = path != "-" and os.path.isfile(path) and not file.compression["method"]
                 frame, decimal = _parse(file.handle.read(), reading, Path(path) if plain else None)
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # each parser has its own errors for a damaged file
-            raise InputError(
-                f"cannot read {'standard input' if path == '-' else path}: {error}"
-            ) from error
-        return cls(frame, reading, decimal).take(~_gaps(frame).all(0))
+            raise InputError(f"cannot read {name}: {error}") from error
+        return cls(name, frame, reading, decimal).take(~_gaps(frame).all(0))
 
     def take(self, rows: Any) -> _Table:
         return self if np.all(rows) else replace(self, frame=self.frame[np.asarray(rows)])
@@ -3776,12 +3907,13 @@ class _Table:
             return [name for part in parts for name in self.names(part, "")]
         near = difflib.get_close_matches(_header_key(spec), self.headers)
         hint = f"did you mean {_listing(self.headers[key][0] for key in near)}?"
-        raise InputError(
-            f"no column {spec!r}; {hint if near else f'there are {_listing(self.frame, 20)}'}"
-        )
+        hint = hint if near else f"there are {_listing(self.frame, 20)}"
+        raise InputError(f"no column {spec!r} in {self.name}; {hint}")
 
-    def specs(self, spec: str) -> list[str]:
+    def specs(self, spec: str | None) -> list[str]:
         """Split a list such as `state+county,zip` at its commas."""
+        if not spec:
+            return []
         return [spec] if _header_key(spec) in self.headers else spec.split(",")
 
     def text(self, name: str) -> pd.Series:
@@ -3847,66 +3979,29 @@ class _Table:
         return pd.Series(flags[words.cat.codes], words.index)
 
     def values(self, name: str, classes: bool = False) -> pd.Series:
-        """A column as dates or numbers if most of it looks like them, and otherwise as labels."""
+        """A column as numbers, dates or flags if most of it looks so, and otherwise as labels."""
         column = self.frame[name]
-        if column.dtype.kind in "iuf":
-            sentinels = pd.to_numeric(self.reading.na, errors="coerce")
-            return column.mask(column.isin(sentinels)) if len(sentinels) else column
-        if column.dtype.kind in "bM":
+        if column.dtype.kind not in "biufM":
+            column = self.interpreted(column, classes)
+        sentinels = pd.to_numeric(self.reading.na, errors="coerce")
+        if column.dtype.kind not in "iuf" or not len(sentinels):
             return column
-        labels = self.text(name)
+        return column.mask(column.isin(sentinels.astype("f4" if column.dtype == "f4" else float)))
+
+    def interpreted(self, column: pd.Series, classes: bool) -> pd.Series:
+        labels = self.text(column.name)
         text = labels.astype("string").str.normalize("NFKC").str.strip()
         text = text.mask(text.str.lower().isin(_MISSING))
-        sample = text.dropna().head(1000).tolist()
-
-        def mostly(pattern: str) -> bool:
-            return 2 * sum(bool(re.match(pattern, cell)) for cell in sample) >= len(sample)
-
-        if sample and not classes and (mostly(_DAY_AND_MONTH) or mostly(_DATE)):
-            return _read_dates(text)
-        if mostly(f"(?:{_NUMBER if classes else _LIKE_A_NUMBER})$"):
-            return self.numbers(text)
-        return self.unify(labels).astype(object)
-
-    def numbers(self, text: pd.Series) -> pd.Series:
-        """Numbers as people type them. A thousands mark counts only if it cannot be a decimal."""
-        plain, decimal = text.str.replace("−", "-"), self.decimal or "."
-        thousands = _THOUSANDS[decimal]
-        marked = plain.str.contains(f"[{thousands}]" if self.decimal else "[.,]", na=False)
-        proven = plain[marked].str.contains(f"[{thousands}].*[.,]").any() or self.reading.decimal
-        valid = plain.str.fullmatch(_number_pattern(decimal)).fillna(True).astype(bool)
-        for mark in (thousands, "'", " "):
-            plain = plain.str.replace(mark, "")
-        numbers = pd.to_numeric(plain.str.replace(",", "."), errors="coerce").astype(float)
-        bad = ~valid | (numbers.isna() & text.notna())
-        hint = ""
-        if bad.any() and thousands in text[bad].iloc[0]:
-            hint = f"; pass --decimal {thousands} if that is the decimal mark"
-        _reject(bad, text, "{} is not a number" + hint)
-        if not proven:
-            ask = "pass --decimal . or --decimal , to name the decimal mark"
-            _reject(marked, text, f"{{}} could hold decimals or thousands; {ask}")
-        return numbers
-
-
-def _read_dates(text: pd.Series) -> pd.Series:
-    """Dates in any order of day and month that the column itself settles."""
-    parts = text.str.extract(_DAY_AND_MONTH)
-    first, second = parts[0].astype(float), parts[1].astype(float)
-    day_first, month_first = (first > 12).any(), (second > 12).any()
-    ask = "write dates as YYYY-MM-DD"
-    _reject(parts[2].str.len().fillna(4) < 4, text, f"the century of {{}} is ambiguous; {ask}")
-    if day_first == month_first:
-        _reject(np.abs(first - second) > 0, text, f"day and month are ambiguous in {{}}; {ask}")
-    iso = text.str.replace(_DAY_AND_MONTH, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
-    dates = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
-    worded = iso.str.contains(_MONTH_NAME, case=False, na=False) & iso.str.contains(
-        r"\d{4}", na=False
-    )
-    if worded.any():
-        dates = dates.fillna(pd.to_datetime(iso[worded], format="mixed", errors="coerce", utc=True))
-    _reject(dates.isna() & text.notna(), text, f"{{}} is not a date; {ask}")
-    return dates
+        kind = _looks_like(text.dropna().head(1000).tolist(), classes)
+        if kind == "numbers":  # a workbook or JSON has numbers as such, which need no reading
+            typed = column.astype(object).map(type).isin([int, float]) & text.notna()
+            numbers = _read_numbers(text.mask(typed), self.decimal, bool(self.reading.decimal))
+            return numbers.fillna(column[typed].astype(float))
+        if kind == "flags":
+            flags = text.str.lower().map({"true": True, "false": False}).astype("boolean")
+            _reject(flags.isna() & text.notna(), text, "{} is neither true nor false")
+            return flags
+        return _read_dates(text) if kind == "dates" else self.unify(labels).astype(object)
 
 
 def _complete_rows(table: _Table, needed: Mapping[str, Any]) -> tuple[Mask, Numbers]:
@@ -3926,22 +4021,23 @@ def _complete_rows(table: _Table, needed: Mapping[str, Any]) -> tuple[Mask, Numb
     return keep, dropped
 
 
-def _check_outputs(outputs: Sequence[Path], inputs: Iterable[Any]) -> None:
+# ---- Writing -------------------------------------------------------------------------------------
+
+
+def _check_outputs(outputs: Sequence[str], inputs: Iterable[Any]) -> None:
     """Refuse, before the long work, a path that cannot be written or must not be."""
-    _require(len({path.resolve() for path in outputs}) == len(outputs), "two outputs share a path")
-    sources = [
-        os.stat(0 if name == "-" else name)
-        for name in inputs
-        if name == "-" or os.path.exists(name)
-    ]
-    for path in outputs:
-        folder = path.resolve().parent
-        _require(folder.is_dir(), f"cannot write {path}: there is no folder {folder}")
-        _require(os.access(folder, os.W_OK), f"cannot write {path}: its folder is read-only")
-        if path.exists():
-            _require(path.is_file() and os.access(path, os.W_OK), f"cannot write a file at {path}")
-            same = any(os.path.samestat(path.stat(), source) for source in sources)
-            _require(not same, f"{path} is one of the inputs; write somewhere else")
+    _require(len(set(map(os.path.realpath, outputs))) == len(outputs), "two outputs share a path")
+    files = [0 if name == "-" else name for name in inputs]  # 0 is standard input, and 1 output
+    for name in outputs:
+        path = Path(os.path.realpath(name))
+        _require(path.parent.is_dir(), f"cannot write {name}: there is no folder {path.parent}")
+        _require(os.access(path.parent, os.W_OK), f"cannot write {name}: its folder is read-only")
+        writable = not os.path.lexists(path) or (path.is_file() and os.access(path, os.W_OK))
+        _require(writable and not name.endswith(os.sep), f"cannot write a file at {name}")
+        for file in (*files, 1) if path.exists() else ():
+            role = "where the text goes" if file == 1 else "one of the inputs"
+            same = os.path.exists(file) and os.path.samestat(path.stat(), os.stat(file))
+            _require(not same, f"{name} is {role}; write somewhere else")
 
 
 def _write_whole(path: Path, content: bytes) -> None:
@@ -3983,9 +4079,19 @@ examples:
 """
 
 
+class _Once(argparse.Action):
+    """Store a flag's value. To give it twice, or empty, would drop something in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        _require(getattr(namespace, self.dest) is None, f"{flag} is given twice; join with commas")
+        _require(value != "", f"{flag or 'FILE'} is empty")
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see {self.prog} --help)")
+        hint = "; write --flag=VALUE if it starts with a dash" * ("expected one" in message)
+        raise InputError(f"{message}{hint} (see {self.prog} --help)")
 
 
 def _float_list(text: str) -> list[float]:
@@ -3996,9 +4102,11 @@ def _float_list(text: str) -> list[float]:
 
 
 def _vote_map(text: str) -> dict[str, str]:
-    if not all("=" in part for part in text.split(",")):
-        raise argparse.ArgumentTypeError("write it as in 1=a,2=b,0=tie")
-    return dict(part.rsplit("=", 1) for part in text.split(","))
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    votes = {word: meaning for word, equals, meaning in pairs if equals}
+    if len(votes) < len(pairs):
+        raise argparse.ArgumentTypeError("give each spelling once, as in 1=a,2=b,0=tie")
+    return votes
 
 
 def _report_flags(parser: _Parser) -> None:
@@ -4021,7 +4129,13 @@ def _report_flags(parser: _Parser) -> None:
     add("--clusters", metavar="COLS", help="rows that stay together, such as copies")
     add = parser.add_argument_group("model (with none, only B is scored)").add_argument
     add("--pred", metavar="COLS", help="ready predictions; for classes, a probability for each")
-    add("--features", nargs="+", metavar="X", help=".npy or .pt files, or columns such as 'x_*'")
+    add(
+        "--features",
+        action="extend",
+        nargs="+",
+        metavar="X",
+        help=".npy or .pt files, or columns: 'x_*'",
+    )
     add("--compare-axis", type=int, metavar="AXIS", help="the layer axis of a 3-D array")
     add("--metric", choices=_METRICS, metavar="NAME", help=f"{', '.join(_METRICS)} (r2)")
     add("--headline", type=float, metavar="H", help="a published score; needs --metric")
@@ -4057,6 +4171,7 @@ def _parser(judge: bool) -> _Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
+    parser.register("action", None, _Once)
     parser.add_argument("file", metavar="FILE", help="CSV, TSV, Parquet, .xlsx, JSON Lines, or -")
     parser.add_argument("--version", action="version", version=f"two-numbers {__version__}")
     (_judge_flags if judge else _report_flags)(parser)
@@ -4077,7 +4192,7 @@ def _parser(judge: bool) -> _Parser:
     add = parser.add_argument_group("output").add_argument
     add("--format", choices=_FORMATS, help="what is printed (text)")
     add("--json", metavar="PATH", help="also write JSON; - prints it in place of the text")
-    add("--plot", type=Path, metavar="PATH", help="also draw a .png, .svg or .pdf")
+    add("--plot", metavar="PATH", help="also draw a .png, .svg or .pdf")
     return parser
 
 
@@ -4093,7 +4208,9 @@ def _reading_of(args: argparse.Namespace, labels: Iterable[str], values: Iterabl
 def _feature_files(args: argparse.Namespace) -> list[Path]:
     """The array files in --features, in natural order."""
     specs = getattr(args, "features", None) or []
-    files = [spec for spec in specs if spec.lower().endswith(_ARRAY_SUFFIXES)]
+    files = [
+        spec for spec in specs if spec.lower().endswith((*_ARRAY_SUFFIXES, ".safetensors", ".h5"))
+    ]
     _require(len(files) in (0, len(specs)), "--features takes array files or columns, not both")
     listed = [
         part for spec in files for part in ([spec] if Path(spec).exists() else spec.split(","))
@@ -4142,72 +4259,73 @@ def _value_columns(
     return list(dict.fromkeys(names))
 
 
-def _model_columns(args: argparse.Namespace, table: _Table, test: Any, by_column: bool) -> Numbers:
+def _model_columns(
+    args: argparse.Namespace, table: _Table, needed: Numbers, features: list[str]
+) -> Numbers:
     """The arguments `pred`, `covariates` and `X` that come from the table."""
 
     def used(*flags: str) -> set[str]:
-        return {name for spec in _given(args, *flags).values() for name in table.names(spec)}
+        specs = [part for spec in _given(args, *flags).values() for part in table.specs(spec)]
+        return {name for spec in specs for name in table.names(spec)}
 
-    barred = used("y", "test", "train", *["folds"] * (not (args.folds or "").isdigit()))
+    barred = used("y", "test", "train", *["folds"] * ("fold" in needed))
     taken, found = barred | used("group", "parent", "clusters", "levels"), {}
-    wanted = {
-        "pred": args.pred and [args.pred],
-        "covariates": args.covariates and [args.covariates],
-    }
-    for key, specs in (wanted | {"X": by_column and args.features}).items():
-        if specs:
-            names = _value_columns(table, specs, taken, set() if key == "pred" else barred)
-            source = table.take(test) if key == "pred" else table  # other rows' `pred` is ignored
-            classes = key == "pred" and args.metric == "accuracy"
-            found[key] = pd.DataFrame({name: source.values(name, classes) for name in names})
+    if args.pred:  # only the test rows' predictions are read
+        tested = table.take(needed.get("split flag", 1) == 1)
+        classes = args.metric == "accuracy" or _kind(needed["target"].iloc[:, 0]) == "labels"
+        names = _value_columns(table, [args.pred], taken, set())
+        found["pred"] = pd.DataFrame({name: tested.values(name, classes) for name in names})
+        taken |= set(names)
+    for key, specs in (("covariates", table.specs(args.covariates)), ("X", features)):
+        if names := _value_columns(table, specs, taken, barred):
+            found[key] = pd.DataFrame({name: table.values(name) for name in names})
             taken |= set(names)
-    if "X" in found:
-        found["X"] = _finite(found["X"], "feature")
-    return found
+    return found | ({"X": _finite(found["X"], "feature")} if "X" in found else {})
+
+
+def _essentials(args: argparse.Namespace, table: _Table, fold: str | None) -> Numbers:
+    """The columns without which a row is left out: its target, its group and its split."""
+    classes, split = args.metric in ("accuracy", "auroc"), args.test or args.train
+    targets = [table.values(name, classes) for name in table.names(args.y, ",")]
+    test = table.test_rows(split, args.test_value, bool(args.test)) if split else None
+    needed = {
+        "target": pd.concat(targets, axis=1),
+        "group": args.group and table.labels(args.group, test is None or test == 1),
+        "split flag": test,
+        "fold": fold and table.words(table.names(fold, "")[0]),
+    }
+    return {name: columns for name, columns in needed.items() if columns is not None}
 
 
 def _report_call(args: argparse.Namespace) -> tuple[Numbers, _Table, Numbers]:
     """The arguments of `report` or `compare`, the table they came from, and its dropped rows."""
-    files, counted = _feature_files(args), (args.folds or "").isdigit()
+    files, split = _feature_files(args), args.test or args.train
+    fold = None if (args.folds or "").isdecimal() else args.folds
     _require(args.group or args.oracle, "name the groups with --group, or cut them with --oracle")
     _require(not (args.test and args.train), "give --test or --train, not both")
-    split = args.test or args.train
     _require(split or args.test_value is None, "--test-value needs the split's column in --test")
     _require(files or args.compare_axis is None, "--compare-axis needs an array file in --features")
-    labels = _given(args, "group", "parent", "clusters", "levels")
-    fold = None if counted else args.folds
-    values = [
-        *_given(args, "y", "pred", "covariates").values(),
-        *([] if files else args.features or []),
-    ]
-    values += filter(None, (split, fold))
-    table = _Table.read(args.file, _reading_of(args, labels.values(), values))
-    classes = args.metric in ("accuracy", "auroc")
-    y = pd.concat([table.values(name, classes) for name in table.names(args.y, ",")], axis=1)
-    needed, test = {"target": y}, None
-    if split:
-        test = table.test_rows(split, args.test_value, bool(args.test))
-    if args.group:
-        needed["group"] = table.labels(args.group, True if test is None else test == 1)
-    if split:
-        needed["split flag"] = test
-    if fold:
-        needed["fold"] = table.words(table.names(fold, "")[0])
+    features = [] if files else args.features or []
+    labels = _given(args, "group", "parent", "clusters", "levels").values()
+    values = filter(None, (args.y, args.pred, args.covariates, split, fold, *features))
+    table = _Table.read(args.file, _reading_of(args, labels, values))
+    needed = _essentials(args, table, fold)
     keep, dropped = _complete_rows(table, needed)
     if dropped:
         table, needed = table.take(keep), {name: column[keep] for name, column in needed.items()}
+        one_sided = split and needed["split flag"].nunique() < 2
+        _require(not one_sided, f"only one side of the split remains; {_left_out(dropped)}")
+
     call = _given(args, *(option.name for option in fields(_Options)), "progress")
     call |= {name: table.labels(spec) for name, spec in _given(args, "parent", "clusters").items()}
-    call["folds"] = int(args.folds) if counted else needed.get("fold")
+    call["folds"] = needed["fold"] if fold else args.folds and int(args.folds)
     call["train"] = needed["split flag"] == 0 if split else None
-    call |= _model_columns(args, table, ~call["train"] if split else True, not files)
+    call |= _model_columns(args, table, needed, features)
     if files:
         call["X"] = _stored_features(files, args.compare_axis, keep)
     grids = {f"{width:g}-wide grid": oracle(needed["target"], width) for width in args.oracle or []}
     g = needed["group"] if args.group else pd.Series(grids.pop(next(iter(grids))), name="grid")
-    levels = {
-        spec: table.labels(spec) for spec in (table.specs(args.levels) if args.levels else [])
-    }
+    levels = {spec: table.labels(spec) for spec in table.specs(args.levels)}
     return call | {"y": needed["target"], "g": g, "levels": levels | grids}, table, dropped
 
 
@@ -4219,9 +4337,12 @@ def _run_report(args: argparse.Namespace) -> tuple[Report, _Table, Numbers]:
     return report(**call), table, dropped
 
 
-def _vote_keys(args: argparse.Namespace, tables: list[_Table]) -> list[dict[str, pd.DataFrame]]:
+_Keys = dict[str, pd.DataFrame]
+
+
+def _vote_keys(args: argparse.Namespace, tables: list[_Table]) -> list[_Keys]:
     """Each table's models, question and turn, spelled alike across sides and tables."""
-    found: list[dict[str, pd.DataFrame]] = [{} for _ in tables]
+    found: list[_Keys] = [{} for _ in tables]
     for keys, table in zip(found, tables):
         numbered = "model_a" not in table.headers and "model_1" in table.headers
         sides = {"model_a": "model_1", "model_b": "model_2"}
@@ -4240,38 +4361,28 @@ def _vote_keys(args: argparse.Namespace, tables: list[_Table]) -> list[dict[str,
 
 
 def _join_verdicts(
-    votes: Mapping[str, pd.DataFrame],
-    keys: Mapping[str, pd.DataFrame],
-    verdicts: pd.DataFrame,
-    spellings: Any,
+    votes: _Keys, keys: _Keys, verdicts: pd.DataFrame, spellings: Any, notes: list[str]
 ) -> pd.DataFrame:
     """One-hot verdicts for each vote, found by question, turn and the pair in either order."""
-    shares = _read_votes(
-        verdicts, [keys[side].iloc[:, 0] for side in ("model_a", "model_b")], spellings
-    )
+    sides = ("model_a", "model_b")
 
-    def index(columns: Mapping[str, pd.DataFrame], *sides: str) -> pd.MultiIndex:
-        parts = [columns[key] for key in (*sides, "question", "turn") if key in columns]
+    def items(columns: _Keys, order: Sequence[str]) -> pd.MultiIndex:
+        parts = [columns[key] for key in (*order, "question", "turn") if key in columns]
         return pd.MultiIndex.from_frame(pd.concat(parts, axis=1, ignore_index=True))
 
-    known = index(keys, "model_a", "model_b")
-    distinct = (
-        ~pd.DataFrame({"item": known.factorize()[0], "share": shares}).duplicated().to_numpy()
-    )
-    ask = "--judge-file gives this question and pair a second, different verdict; name --turn"
-    _reject(known.duplicated() & distinct, verdicts.iloc[:, 0], ask)
-    known, shares = known[distinct], shares[distinct]
-    same, turned = (
-        known.get_indexer(index(votes, *sides))
-        for sides in itertools.permutations(("model_a", "model_b"))
-    )
-    _require(
-        max(same.max(), turned.max()) >= 0,
-        "no row of --judge-file matches a vote's question and pair",
-    )
-    first = np.select([same >= 0, turned >= 0], [shares[same], 1 - shares[turned]], np.nan)
-    itself = (votes["model_a"].to_numpy() == votes["model_b"].to_numpy()).all(1)
-    joined = _both_orders(first, np.where((turned >= 0) & ~itself, 1 - shares[turned], first))
+    shares = _read_votes(verdicts, [keys[side].iloc[:, 0] for side in sides], spellings)
+    codes, known = items(keys, sides).factorize()
+    by_item = pd.Series(shares).groupby(codes).first().to_numpy()  # a retry replaces an error
+    ask = "--judge-file gives this question, --turn and pair a second, different verdict"
+    _reject(np.abs(by_item[codes] - shares) > 0, verdicts.iloc[:, 0], ask)
+    same, turned = (known.get_indexer(items(votes, order)) for order in (sides, sides[::-1]))
+    if len(unmatched := items(votes, sides)[(same < 0) & (turned < 0)]):
+        found = f"{_count(len(unmatched), 'vote')}, such as {_listing(unmatched[0])}"
+        _require(len(unmatched) < len(same), f"--judge-file matches none of the {found}")
+        notes.append(f"--judge-file has no row for {found}; they count as missing")
+    first = np.select([same >= 0, turned >= 0], [by_item[same], 1 - by_item[turned]], np.nan)
+    second = np.where((turned >= 0) & (turned != same), 1 - by_item[turned], first)
+    joined = _both_orders(first, second)
     return pd.DataFrame({side: joined == _SHARES[side] for side in ("a", "b", "tie")})
 
 
@@ -4281,38 +4392,39 @@ def _run_judge(args: argparse.Namespace) -> tuple[Report, _Table, Numbers]:
     labels = ["model_a,model_b,model_1,model_2", *_given(args, *flags).values()]
     paths = _given(args, "file", "judge_file").values()
     tables = [_Table.read(path, _reading_of(args, labels, [])) for path in paths]
-    _require(
-        args.turn or len(tables) == 1 or not all("turn" in table.headers for table in tables),
-        "both tables have a column 'turn'; join on it with --turn turn",
-    )
+    notes, turns = tables[0].notes, ["turn" in table.headers for table in tables]
+    if args.judge_file and not args.turn and any(turns):
+        _require(not all(turns), "both tables have a column 'turn'; join on it with --turn turn")
+        notes.append("only one table has a column 'turn', so verdicts are joined without it")
     keys, dropped = _vote_keys(args, tables), []
     for number, (table, needed) in enumerate(zip(tables, keys)):
         keep, causes = _complete_rows(table, needed)
         tables[number], keys[number] = table.take(keep), {k: v[keep] for k, v in needed.items()}
         dropped.append(causes)
+    notes += [f"--judge-file: {_left_out(causes)}" for causes in dropped[1:] if causes]
 
     def votes(table: _Table, spec: str) -> pd.DataFrame:
         return pd.concat([table.text(name) for name in table.names(spec, "+")], axis=1)
 
     judges = {spec: votes(tables[-1], spec) for spec in tables[-1].specs(args.judge)}
-    if args.judge_file:
-        judges = {
-            name: _join_verdicts(keys[0], keys[1], verdicts, args.votes)
-            for name, verdicts in judges.items()
-        }
+    for name in judges if args.judge_file else ():
+        judges[name] = _join_verdicts(keys[0], keys[1], judges[name], args.votes, notes)
     call = keys[0] | _given(args, "votes", "n_boot", "seed", "confidence")
     if args.annotator:
         call["annotator"] = tables[0].labels(args.annotator)
-    judge = judges if len(judges) > 1 else judges[args.judge]
+    judge = judges if len(judges) > 1 else next(iter(judges.values()))
     R = judge_report(votes(tables[0], args.human), judge, **call)
     R["settings"]["judge"] = list(judges)
     return R, tables[0], dropped[0]
 
 
-def _picture(R: Report, path: Path) -> bytes:
-    figure = _draw(R, None, importlib.import_module("matplotlib.figure").Figure).figure
+def _picture(R: Report, path: str, notes: list[str]) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format=path.suffix[1:].lower(), dpi=300)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        figure = _draw(R, None, importlib.import_module("matplotlib.figure").Figure).figure
+        figure.savefig(content, format=path[-3:].lower(), dpi=300)
+    notes += [f"in the figure: {warning.message}" for warning in caught[:1]]  # such as no glyph
     return content.getvalue()
 
 
@@ -4321,21 +4433,19 @@ def _run(argv: list[str]) -> None:
     args = _parser(judge).parse_args(argv[judge:] or ["--help"])
     _require(not (args.format and args.json == "-"), "--json - and --format both print; choose one")
     if args.plot:
-        _require(
-            args.plot.suffix.lower() in (".png", ".svg", ".pdf"), "--plot takes .png, .svg or .pdf"
-        )
+        _require(args.plot.lower().endswith((".png", ".svg", ".pdf")), "--plot takes png, svg, pdf")
         _optional("matplotlib", "--plot")
-    outputs = [Path(path) for path in (args.json, args.plot) if path not in (None, "-")]
+    outputs = [path for path in (args.json, args.plot) if path not in (None, "-")]
     _check_outputs(outputs, [*_given(args, "file", "judge_file").values(), *_feature_files(args)])
     R, table, dropped = (_run_judge if judge else _run_report)(args)
     for part in (R, R.get("selected", R)):
         part["dropped_rows"] = dropped
         part["settings"]["command"] = argv
-    contents = {args.plot: _picture(R, args.plot)} if args.plot else {}
+    contents = {args.plot: _picture(R, args.plot, table.notes)} if args.plot else {}
     if args.json not in (None, "-"):
-        contents[Path(args.json)] = (R.to_json() + "\n").encode()
+        contents[args.json] = (R.to_json() + "\n").encode()
     for path, content in contents.items():
-        _write_whole(path, content)
+        _write_whole(Path(path), content)
     if dropped and args.format not in (None, "text"):
         table.notes.append(_left_out(dropped))
     for note in dict.fromkeys(table.notes):

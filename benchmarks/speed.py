@@ -148,7 +148,7 @@ def protocols(slow: bool) -> None:
     county = synthetic.with_features(1350, 2000, 1, 50) | {"train": np.arange(1350) % 10 > 0}
     plain = 200 * timed(partial(textbook, county))[0]
     for tuning in ("kfold", "loo"):
-        call = county | {"train": None, "folds": 10, "repeats": 20, "tuning": tuning}
+        call: Call = county | {"train": None, "folds": 10, "repeats": 20, "tuning": tuning}
         case = f"1,350 x 2,000, 10 folds x 20 repeats, {tuning}"
         show(case, timed(partial(tn.report, **call))[0], plain, "baseline: one fold, scaled by 200")
 
