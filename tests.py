@@ -1414,7 +1414,7 @@ class Files(Case):
         self.is_clean(line + " --test-value test")
 
     def test_labels_spelled_two_ways(self):
-        for usual, other in (("NA", "na"), ("06037", "6037")):
+        for usual, other in (("NA", "na"), ("NA", "NA."), ("06037", "6037")):
             line = self.edited(
                 "country", self.table.query("is_test == 1 and country == @usual").index[0], other
             )

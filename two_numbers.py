@@ -3754,7 +3754,7 @@ def _parse_json(data: bytes) -> pd.DataFrame:
     try:
         records = json.loads(data)
     except json.JSONDecodeError as error:
-        _require(error.msg == "Extra data", f"it is not valid JSON: {error}")
+        _require(error.msg == "Extra data", f"line {error.lineno} is not valid JSON")
         records = []
         for number, line in enumerate(data.splitlines(), 1):
             try:
@@ -3785,7 +3785,7 @@ def _parse(data: bytes, reading: _Reading, path: Path | None) -> _Parsed:
             b"\0" not in data, "it is not text in UTF-8, UTF-16 or Windows-1252, or holds NULs"
         )
         _require(re.search(rb"\S", data), "it is empty")
-        if not re.match(rb'\s*(\[\s*)?\{\s*"', data):
+        if not re.match(rb'(\s*(#|//|```).*\n)*\s*(\[\s*)?\{\s*"', data):
             return _parse_delimited(data, reading, path)
         frame = _parse_json(data)
     frame.index = pd.RangeIndex(1, len(frame) + 1, name="record")
@@ -3933,7 +3933,7 @@ class _Table:
         return words.cat.remove_categories(_MISSING.intersection(words.cat.categories))
 
     def unify(self, column: pd.Series, scored: Any = True) -> pd.Series:
-        """Merge or refuse labels that differ only in case or in how a number is written.
+        """Merge or refuse labels that differ only in case, a full stop or how a number is written.
 
         A stray spelling on no `scored` row and under a thousandth of its label's rows cannot
         matter either way, so it only gets a note.
@@ -3943,7 +3943,7 @@ class _Table:
         counts, merged = column.value_counts(), {}
         usual: dict[str, str] = {}
         for text in counts.index.tolist():
-            merged[text] = other = usual.setdefault(_spelling(text), text)
+            merged[text] = other = usual.setdefault(_spelling(text.rstrip(".") or text), text)
             if text == other or self.reading.match == "merge":
                 continue
             both = f"column {column.name!r} holds both {other!r} and {text!r}"
