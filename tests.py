@@ -32,9 +32,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import optimize, sparse, special, stats
 from sklearn import metrics, model_selection
-from sklearn.linear_model import LogisticRegression
 
 import examples
 import two_numbers as tn
@@ -319,10 +318,10 @@ class Inputs(Case):
             self.refused("mask", **sample() | {"train": rows})
 
     def test_dates_become_fractional_years(self):
-        dates = [datetime.date(1066, 1, 1), datetime.date(2020, 7, 2)] * 2
+        dates = [datetime.date(1766, 1, 1), datetime.date(2020, 7, 2)] * 2
         for y in (dates, np.array(dates, "M8[D]")):
             R = tn.report(y, [0] * 4, [True, True, False, False])
-            assert_allclose(R.predictions.y, [1066, 2020.5])
+            assert_allclose(R.predictions.y, [1766, 2020.5])
 
     def test_oracle_cuts_at_multiples(self):
         labels = tn.oracle([[0.3, -0.01], [0.39, -0.1], [0.29, 0], [np.nan, 0]], 0.1)
@@ -1060,7 +1059,7 @@ class Judges(Case):
                 B=1 - abs(baseline - human)[rows].mean(),
             )
 
-    def test_brier_models_equal_scikit_learn(self):
+    def test_brier_models_equal_a_general_optimiser(self):
         votes = random_votes(rows=100, questions=15)
         table = judged(votes).predictions
         self.assertEqual(table.groupby("cluster").fold.nunique().max(), 1)
@@ -1071,10 +1070,12 @@ class Judges(Case):
         )
         held = (table.fold == 0).to_numpy()
         for name, X in (("reduced", inputs[:, :1]), ("full", inputs)):
-            model = LogisticRegression(C=100, fit_intercept=False, tol=1e-10).fit(
-                X[~held], table.y[~held]
-            )
-            assert_allclose(table[name][held], model.predict_proba(X[held])[:, 1], atol=1e-5)
+
+            def loss(w, X=X[~held], y=table.y[~held]):
+                return metrics.log_loss(y, special.expit(X @ w), normalize=False) + 0.005 * w @ w
+
+            weights = optimize.minimize(loss, np.zeros(X.shape[1])).x
+            assert_allclose(table[name][held], special.expit(X[held] @ weights), atol=1e-5)
 
     def test_sides_names_and_order_do_not_matter(self):
         votes, rng = random_votes(), np.random.default_rng(1)
@@ -1151,6 +1152,10 @@ class Judges(Case):
         ):
             with self.assertRaisesRegex(tn.InputError, pattern):
                 judged(random_votes().assign(**change))
+
+    def test_a_perfect_baseline_leaves_nothing_to_reduce(self):
+        R = tn.judge_report(["A"] * 30, ["A"] * 30, ["x"] * 30, ["y"] * 30)
+        self.near(R, B=1, RDR=np.nan, CPG=np.nan)
 
     def test_repeats_without_a_turn_are_noted(self):
         votes = random_votes().assign(annotator=np.arange(400) % 3)
@@ -1683,6 +1688,7 @@ class Documentation(Case):
         optional("matplotlib")
         for page in (HERE / "README.md", *sorted((HERE / "docs").glob("*.md"))):
             code = "\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.S))
+            code = re.sub(r"\n\n(?=[^>\n])", "\n<BLANKLINE>\n", code)
             test = doctest.DocTestParser().get_doctest(code, {}, page.name, None, 0)
             self.assertFalse(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed)
 

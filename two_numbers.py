@@ -63,6 +63,7 @@ __version__ = "0.1.0"
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Counts = NDArray[np.uint8]  # (draws, units): how often a draw picked a unit
 Numbers = dict[str, Any]
 
 _ALL = slice(None)
@@ -533,6 +534,7 @@ def _indexable(data: Any) -> Any:
     if hasattr(data, "tocsr"):
         return data.tocsr()
     if isinstance(data, list):
+        _require(len({np.shape(row) for row in data}) == 1, "the rows of `X` differ in length")
         data = np.asarray(_dense(data))
     if isinstance(data, np.ndarray) and (data.dtype.kind in "biuf" or data.ndim > 2):
         return data.astype(float) if np.ma.isMaskedArray(data) else data
@@ -718,6 +720,9 @@ class _Design:
     def of(cls, groups: Ints) -> _Design:
         return cls(groups, np.zeros(groups.max() + 1, np.intp), np.empty((len(groups), 0)))
 
+    def groups_alone(self) -> _Design:
+        return replace(self, covariates=self.covariates[:, :0])
+
     def take(self, rows: Ints) -> _Design:
         return _Design(self.groups[rows], self.parents, self.covariates[rows])
 
@@ -839,6 +844,15 @@ def _cholesky_solve(matrix: Floats, rhs: Floats, penalty: float) -> tuple[Floats
     return _linalg().lapack.dposv(shifted, rhs, lower=True, overwrite_a=True)[1:]
 
 
+def _spectrum(matrix: Floats, rhs: Floats, penalties: Floats) -> tuple[Floats, Floats, Floats]:
+    """Eigenvectors, 1 / (eigenvalue + penalty), and each solution in those coordinates."""
+    driver = "evd" if len(matrix) > 1 else "ev"  # older SciPy's evd fails on one column
+    values, vectors = _linalg().eigh(matrix, overwrite_a=True, check_finite=False, driver=driver)
+    inverse = 1 / (np.maximum(values, 0)[:, None] + penalties)
+    solutions = inverse[:, :, None] * _dot(vectors.T, rhs)[:, None]
+    return vectors, inverse, solutions.reshape(len(values), -1)
+
+
 def _solve_path(matrix: Floats, rhs: Floats, penalties: Floats) -> Floats:
     """Solve (matrix + a I) w = rhs for each penalty a, destroying `matrix`.
 
@@ -846,12 +860,13 @@ def _solve_path(matrix: Floats, rhs: Floats, penalties: Floats) -> Floats:
     are one. Returns (d, penalties * columns), with the columns of one penalty together.
     """
     lapack, (size, width) = _linalg().lapack, rhs.shape
-    if size == 1:
-        return (rhs / (matrix + penalties[:, None])).reshape(1, -1)
     if len(penalties) <= 2:  # a final fit: factorising is cheaper than reducing
         fits = [_cholesky_solve(matrix, rhs, penalty) for penalty in penalties]
         if not any(failed for _, failed in fits):
             return np.hstack([solution for solution, _ in fits])
+    if width * len(penalties) > 2 * size or size == 1:  # so many solutions repay eigenvectors
+        vectors, _, solutions = _spectrum(matrix, rhs, penalties)
+        return _dot(vectors, solutions)
     packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, 1, 32 * size, overwrite_a=True)
     reflectors = np.asfortranarray(packed[1:, :-1])
 
@@ -961,12 +976,7 @@ class _Route:
         return _solve_path(matrix, rhs, penalties)
 
     def spectrum(self, ridge: _Ridge, penalties: Floats) -> tuple[Floats, Floats, Floats]:
-        """Eigenvectors, 1 / (eigenvalue + penalty), and each solution in those coordinates."""
-        matrix, rhs = self.system(ridge)
-        values, vectors = _linalg().eigh(matrix, overwrite_a=True, driver="evd")
-        inverse = 1 / (np.maximum(values, 0)[:, None] + self.usable(penalties))
-        solutions = inverse[:, :, None] * _dot(vectors.T, rhs)[:, None]
-        return vectors, inverse, solutions.reshape(len(values), -1)
+        return _spectrum(*self.system(ridge), self.usable(penalties))
 
     def losses(self, ridge: _Ridge, penalties: Floats) -> Floats:
         """(penalties, targets): the error on the held fold or, with none, by leave-one-out.
@@ -1044,7 +1054,11 @@ class _GramRoute(_Route):
 
     @staticmethod
     def fitted(by_fold: Floats, ridge: _Ridge) -> Floats:
-        return by_fold.sum(0, where=(np.arange(_INNER_FOLDS) != ridge.held)[:, None, None])
+        first, second, *rest = (part for fold, part in enumerate(by_fold) if fold != ridge.held)
+        total = first + second
+        for part in rest:
+            total += part
+        return total
 
     def group_means(self, ridge: _Ridge) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield a range of the ridge's groups, their fitted means, and their sums by fold."""
@@ -1404,12 +1418,10 @@ class _Sums:
     finish: Callable[..., Floats]
 
 
-_Statistic = (
-    _Sums | Callable[[NDArray[np.uint8]], Floats]
-)  # or any function of (draws, rows) counts
+_Statistic = _Sums | Callable[[Counts], Floats]  # or any function of (draws, rows) counts
 
 
-def _draw_counts(rng: np.random.Generator, n_draws: int, n_units: int) -> NDArray[np.uint8]:
+def _draw_counts(rng: np.random.Generator, n_draws: int, n_units: int) -> Counts:
     """Pick `n_units` units with replacement, `n_draws` times, and count the picks.
 
     A multinomial shares each draw's picks among tiles of 256 units; then one random byte picks a
@@ -1476,6 +1488,18 @@ def _runs(ordered: Ints) -> list[slice]:
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
 
+def _weighted_sums(
+    counts: Counts, matrix: Floats, runs: list[slice], shapes: list[tuple[int, ...]]
+) -> Iterator[Floats]:
+    """counts @ matrix within each run, cut into one (draws, runs, *shape) array for each term."""
+    sums = np.zeros((len(counts), len(runs), matrix.shape[1]))
+    for number, run in enumerate(runs):
+        for part in _blocks(run.stop - run.start, 2**16 // len(counts)):
+            sums[:, number] += counts[:, run][:, part].astype(float) @ matrix[run][part]
+    for shape, part in zip(shapes, np.split(sums, np.cumsum([*map(math.prod, shapes)]), axis=2)):
+        yield part.reshape(*sums.shape[:2], *shape)
+
+
 def _bootstrap(
     statistics: Mapping[str, _Statistic],
     strata: Ints,
@@ -1488,28 +1512,19 @@ def _bootstrap(
 
     `strata` is ordered and each unit lies in one stratum. Units are rows unless given.
     """
-    linear = {name: s for name, s in statistics.items() if isinstance(s, _Sums)}
-    terms = {id(term): term for statistic in linear.values() for term in statistic.terms}
-    flat = [term.reshape(len(strata), -1) for term in terms.values()]
-    edges = np.cumsum([0, *(term.shape[1] for term in flat)])
-    matrix = np.hstack([np.empty((len(strata), 0)), *flat])
+    n_rows, linear = len(strata), [s for s in statistics.values() if isinstance(s, _Sums)]
+    terms = [term for statistic in linear for term in statistic.terms]
+    matrix = np.hstack([np.empty((n_rows, 0)), *(term.reshape(n_rows, -1) for term in terms)])
     if units is not None:
         units = pd.factorize(units)[0]
         matrix = _sum_by(units, matrix, units.max() + 1)
         strata = strata[np.unique(units, return_index=True)[1]]
     runs = _runs(strata)
 
-    def evaluate(counts: NDArray[np.uint8]) -> dict[str, Floats]:
-        sums = np.zeros((len(counts), len(runs), matrix.shape[1]))
-        for number, run in enumerate(runs):
-            for part in _blocks(run.stop - run.start, 2**16 // len(counts)):
-                sums[:, number] += counts[:, run][:, part].astype(float) @ matrix[run][part]
-        by_term = {
-            key: sums[..., start:stop].reshape(*sums.shape[:2], *term.shape[1:])
-            for (key, term), start, stop in zip(terms.items(), edges, edges[1:])
-        }
+    def evaluate(counts: Counts) -> dict[str, Floats]:
+        sums = _weighted_sums(counts, matrix, runs, [term.shape[1:] for term in terms])
         return {
-            name: s.finish(*(by_term[id(term)] for term in s.terms))
+            name: s.finish(*itertools.islice(sums, len(s.terms)))
             if isinstance(s, _Sums)
             else s(counts if units is None else counts[:, units])
             for name, s in statistics.items()
@@ -1622,7 +1637,7 @@ def _by_stratum(
     """A metric that is no function of sums. `prepare` gives a map from counts to (m, draws)."""
     scorers = [(run, prepare(y[run, 0], predicted[run])) for run in _runs(strata)]
 
-    def statistic(counts: NDArray[np.uint8]) -> Floats:
+    def statistic(counts: Counts) -> Floats:
         total = np.zeros((len(counts), predicted.shape[1]))
         for run, scorer in scorers:
             for part in _blocks(len(counts), max(4, 2**16 // (run.stop - run.start))):
@@ -1756,16 +1771,21 @@ def _gap_numbers(scores: Floats, baseline: Floats, sign: int, sampling: _Samplin
     return numbers
 
 
+def _centred_on_estimates(draws: Floats, undefined: float) -> Floats:
+    """Correct the draws of means over folds.
+
+    Resampling a small fold biases its score. A mean over folds keeps that bias but not the
+    spread, so the interval could miss its own estimate. And if most draws leave some fold
+    undefined, the rest are not typical and give no interval.
+    """
+    middle = pd.DataFrame(draws[1:]).median().to_numpy() if undefined <= 0.5 else np.nan
+    return np.vstack([draws[0], draws[1:] - middle + draws[0]])
+
+
 def _headline_numbers(draws: Floats, metric: _Metric, options: _Options, folded: bool) -> Numbers:
     """B, H and their gap, from the draws of B and, if there is a model, of its score."""
     undefined = np.isnan(draws[1:, np.isfinite(draws[0])].sum(1)).sum() / max(len(draws) - 1, 1)
-    if folded and undefined > 0.5:  # the draws in which every fold is defined are not typical
-        draws = np.vstack([draws[0], draws[1:] * np.nan])
-    elif folded:
-        # Resampling a small fold biases its score. The mean over folds keeps that bias but not
-        # the spread, so the interval could miss the estimate: centre the draws on it.
-        middle = pd.DataFrame(draws[1:]).median().to_numpy()
-        draws = np.vstack([draws[0], draws[1:] - middle + draws[0]])
+    draws = _centred_on_estimates(draws, undefined) if folded else draws
     numbers, scores = _estimate("B", draws[:, 0], options), None
     if options.n_boot:
         numbers["ci_scores_undefined_share"] = undefined
@@ -2258,6 +2278,11 @@ def _paragraphs(R: Mapping[str, Any]) -> Iterator[list[_Line] | _Grid]:
         yield list(_headline_lines(main))
         yield list(_gain_lines(main)) if "CPG" in main else []
         yield from _profile_grids(main)
+        yield [
+            ("Note", f"{name} has under {_MIN_GROUPS} cells, too few for reliable intervals")
+            for name, level in main.get("profile", {}).items()
+            if "within_ci" in level and level["n_cells"] < _MIN_GROUPS
+        ]
         units += " (whole cells for levels)" * ("profile" in main and "CPG" in main)
     if settings["n_boot"]:
         level = f"{100 * settings['confidence']:g}%"
@@ -2837,8 +2862,7 @@ def _score_numbers(study: _Study, filled: _Filled, draws: Floats) -> Numbers:
     strata, partition = study.strata(table), study.task.partitions[0]
     numbers = _headline_numbers(draws, metric, study.task.options, bool(strata.any()))
     if design.covariates.size:
-        alone = replace(design, covariates=design.covariates[:, :0])
-        guess = _baseline_guess(study, alone, partition, table.rows, metric.typical)
+        guess = _baseline_guess(study, design.groups_alone(), partition, table.rows, metric.typical)
         numbers["B_group"] = metric.score(table.y, guess, strata)[0]
     if filled.joint is not None and table.full is not None:
         numbers["H_full"] = metric.score(table.y, table.full[:, :1], strata)[0]
@@ -2895,8 +2919,9 @@ def _level_numbers(study: _Study, filled: _Filled, level: _Labels) -> Numbers:
     main = replace(main, full=main.full[:, :1] if main.full is not None else None).take(kept)
     fine = replace(main, reduced=means[main.rows, None])
     guess = partial(_baseline_guess, study, partition=partition, rows=main.rows)
-    alone = replace(task.design, covariates=task.design.covariates[:, :0])
-    guesses = np.hstack([guess(d, how=metric.typical) for d in (design, alone)])
+    guesses = np.hstack(
+        [guess(d, how=metric.typical) for d in (design, task.design.groups_alone())]
+    )
     numbers = {"n_test": len(main.y), "n_cells": main.cell.max() + 1, "oracle": level.oracle}
     numbers |= dict(zip(("B", "B_group"), metric.score(main.y, guesses, study.strata(main))))
     overall = replace(main, reduced=guess(_Design.of(0 * partition), how="mean"))
@@ -2965,9 +2990,10 @@ def _score(
         numbers |= _estimate("CPG_recalibrated", draws["recalibrated"][:, 0], options)
     if gains and options.n_perm and not study.clusters:
         numbers |= _permutation_null(table, numbers["CPG"], options)
-    for key in ("alpha_additive", "alpha_joint", "alpha_at_edge") if fits else ():
-        by_fold = [getattr(fold, key) for fold in (fits or [])[0]]
-        numbers[key] = by_fold[0] if study.fold_names is None else by_fold
+    if fits:
+        for key in ("alpha_additive", "alpha_joint", "alpha_at_edge"):
+            by_fold = [getattr(fold, key) for fold in fits[0]]
+            numbers[key] = by_fold[0] if study.fold_names is None else by_fold
     if options.repeats > 1:
         numbers["repeats"] = _repeat_numbers(study, fits)
     if study.levels:
@@ -3421,8 +3447,9 @@ def _judge_numbers(
         numbers |= _estimate("RDR", _rdr(score, baseline), sampling)
         if len(scores) > 1:
             numbers |= _estimate("H_vs_first", score - scores[0], sampling)
-        if n_questions < 5:
-            numbers |= {"CPG": math.nan, "CPG_undefined": "its five folds need five questions"}
+        if n_questions < 5 or baseline[0] == 1:
+            reason = "it needs five questions, and some vote that the baseline gets wrong"
+            numbers |= {"CPG": math.nan, "CPG_undefined": reason}
         else:
             numbers |= _split_numbers(cpg, within, sampling) | _interval("CPG_ci", cpg, sampling)
         numbers["retention"] = _retention_counts(votes.human, votes.verdicts[:, [judge]])

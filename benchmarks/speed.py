@@ -67,8 +67,11 @@ def real(name: str) -> pd.DataFrame:
 def agreement(ours: Any, plain: Any) -> str:
     keys = [key for key in ("B", "CPG", "CPG_joint", "within_cell_part") if key in plain]
     note = f"differs by {max(abs(ours[key] - plain[key]) for key in keys):.0e}"
-    alphas = [np.isclose(ours[key], plain[key]) for key in plain if key.startswith("alpha")]
-    return note + (", same penalties" if all(alphas) else ", OTHER PENALTIES") * bool(alphas)
+    keys = [key for key in plain if key.startswith("alpha")]
+    others = [plain[key] for key in keys if not np.isclose(ours[key], plain[key])]
+    if others and set(others) <= set(importlib.import_module("textbook").PENALTIES[[0, -1]]):
+        return note + ", as the baseline's penalty is at the end of its fixed range"
+    return note + (", OTHER PENALTIES" if others else ", same penalties" * bool(keys))
 
 
 def floor(call: Call) -> str:
@@ -106,8 +109,8 @@ def wide(slow: bool) -> None:
 
 def shapes(slow: bool) -> None:
     for rows, axes, groups in (
-        (100, 1, 3), (2000, 1, 3), (2000, 50, 30), (30_000, 50, 300), (300_000, 1, 100_000),
-        (1_000_000, 2, 1000),
+        (100, 1, 3), (2000, 1, 3), (200_000, 1, 3), (2000, 50, 30), (30_000, 50, 300),
+        (300_000, 1, 100_000), (1_000_000, 2, 1000),
     ):  # fmt: skip
         case = f"predictions: {rows:,} rows, {axes} axes, {groups:,} groups"
         race(case, synthetic.grouped(rows, axes, groups))
