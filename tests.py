@@ -493,6 +493,18 @@ class Readouts(Case):
             assert_allclose(estimates, losses, rtol=1e-3)
         self.assertEqual({run is None for run in runs}, {True, False})
 
+    def test_lanczos_survives_deficient_ranks(self):
+        """One-hot targets sum to zero, and these features span few directions or none."""
+        for rows, width in ((1500, 600), (1200, 1000)):
+            call = sample(0, rows, width, 3, 5)
+            call["y"], X = np.array(list("abc"))[call["y"].argmax(1)], call["X"]
+            for low_rank in (np.tile(X[:, :10], width // 10), X[call["g"]], 0 * X):
+                reports = []
+                for start in (0, 10**6):
+                    with mock.patch.object(tn, "_KRYLOV_FROM", start):
+                        reports.append(tn.report(**call | {"X": low_rank}, **QUICK))
+                self.near(reports[0], 1e-6, **{k: reports[1][k] for k in ("CPG", "CPG_joint", "H")})
+
     def test_same_numbers_as_the_textbook(self):
         with mock.patch.object(sys, "path", [str(reference("textbook.py").parent), *sys.path]):
             textbook = importlib.import_module("textbook")

@@ -801,7 +801,7 @@ def _held_out_baseline(
 # through SciPy's BLAS: NumPy ships a second one, whose idle threads would compete for the cores.
 
 _INNER_FOLDS = 5
-_KRYLOV_FROM = 1500  # narrower matrices are reduced faster than they are iterated on
+_KRYLOV_FROM = 700  # narrower matrices are reduced faster than they are iterated on
 
 
 def _linalg() -> Any:
@@ -812,9 +812,12 @@ def _linalg() -> Any:
 
 def _dot(left: Floats, right: Floats) -> Floats:
     """left @ right, copying neither whether it is stored by rows or by columns."""
-    flip_left, flip_right = not left.flags.f_contiguous, not right.flags.f_contiguous
-    left, right = left.T if flip_left else left, right.T if flip_right else right
-    return _linalg().blas.dgemm(1.0, left, right, trans_a=flip_left, trans_b=flip_right)
+    blas, flip = _linalg().blas, not left.flags.f_contiguous
+    left = left.T if flip else left
+    if 0 < right.shape[1] <= 4 and left.size > 2**14:  # gemm would spend its time repacking `left`
+        return np.array([blas.dgemv(1.0, left, column, trans=flip) for column in right.T]).T
+    flip_right = not right.flags.f_contiguous
+    return blas.dgemm(1.0, left, right.T if flip_right else right, trans_a=flip, trans_b=flip_right)
 
 
 def _add_gram(matrix: Floats, rows: Floats, sign: float = 1.0) -> None:
@@ -892,11 +895,16 @@ def _krylov(
     bounds the squared error of the fitted values by tolerance / penalty. Returns None when
     reducing the whole matrix has become the cheaper way.
     """
-    (size, width), linalg = rhs.shape, _linalg()
+    (size, width), lapack = rhs.shape, _linalg().lapack
     limit = size // 4
+
+    def orthonormal(columns: Floats) -> Floats:
+        return lapack.dorgqr(*lapack.dgeqrf(columns)[:2], overwrite_a=True)[0]
+
     basis, projected = np.empty((size, limit), order="F"), np.zeros((limit, limit))
-    block = linalg.qr(rhs, mode="economic")[0]
-    start = _dot(block.T, rhs)
+    block = orthonormal(rhs)
+    small_rhs = np.zeros((limit, width))
+    small_rhs[:width] = _dot(block.T, rhs)
     for step, stop in enumerate(range(width, limit + 1, width)):
         known, newest = basis[:, :stop], slice(stop - width, stop)
         basis[:, newest] = block
@@ -905,15 +913,14 @@ def _krylov(
         projected[newest, :stop] = overlap.T
         image -= _dot(known, overlap)
         if step % 4 == 3:
-            small_rhs = np.pad(start, ((0, stop - width), (0, 0)))
-            solution = _cholesky_solve(projected[:stop, :stop], small_rhs, penalty)[0]
+            solution = _cholesky_solve(projected[:stop, :stop], small_rhs[:stop], penalty)[0]
             if ((_dot(image, solution[newest]) ** 2).sum(0) <= tolerance).all():
                 weights = _dot(known, solution)  # trust the true residual, not the recurrence
                 residual = _symmetric_dot(matrix, weights) + penalty * weights - rhs
                 if ((residual**2).sum(0) <= tolerance).all():
                     return known, np.asfortranarray(projected[:stop, :stop])
-        block = linalg.qr(image, mode="economic")[0]
-        block = linalg.qr(block - _dot(known, _dot(known.T, block)), mode="economic")[0]
+        block = orthonormal(image)
+        block = orthonormal(block - _dot(known, _dot(known.T, block)))
     return None
 
 
@@ -963,7 +970,8 @@ class _Route:
     def solve(self, ridge: _Ridge, penalties: Floats) -> Floats:
         (matrix, rhs), penalties = self.system(ridge), self.usable(penalties)
         smallest = penalties.min()
-        if len(matrix) >= max(_KRYLOV_FROM, 100 * rhs.shape[1]) and smallest > self.stalled:
+        least = _KRYLOV_FROM * (2 if ridge.held is None else 1)  # a final fit is only factorised
+        if len(matrix) >= max(least, 100 * rhs.shape[1]) and smallest > self.stalled:
             # While tuning, this leaves at most 1e-4 of the squares unresolved at the smallest
             # penalty of the lattice, and ten times less with each decade above it.
             precision = 1e-20 if ridge.held is None else min(1e-14, 1e-4 * smallest / self.trace)
@@ -1127,18 +1135,26 @@ class _GramRoute(_Route):
                 yield residuals, slack[rows, None] - _dot(rotated**2, inverse)
 
 
+def _kernel(features: _Features) -> Floats:
+    """X X', with both triangles."""
+    kernel = np.zeros((len(features.rows),) * 2, order="F")
+    for columns in _blocks(features.width, _BLOCK // len(kernel)):
+        _add_gram(kernel, features.read(_ALL, columns).T)
+    features.check(kernel.diagonal())
+    kernel += np.tril(kernel, -1).T
+    return kernel.T
+
+
 class _KernelRoute(_Route):
     """For more columns than rows: with K = X X' and P the baseline's residual maker, solve
     (P K P + a I) u = targets. The coefficients are X' P u.
     """
 
-    def __init__(self, features: _Features, inner: Ints, ridges: list[_Ridge]) -> None:
-        self.features, self.inner = features, inner
-        kernel = np.zeros((len(inner), len(inner)), order="F")
-        for columns in _blocks(features.width, _BLOCK // len(inner)):
-            _add_gram(kernel, features.read(_ALL, columns).T)
-        features.check(kernel.diagonal())
-        self.kernel = np.ascontiguousarray(kernel + np.tril(kernel, -1).T)
+    # Here a squared residual itself bounds the squared error of the fitted values, at any penalty.
+    residual_unit = 1e4
+
+    def __init__(self, features: _Features, inner: Ints, kernel: Floats) -> None:
+        self.features, self.inner, self.kernel = features, inner, kernel
         trace = np.trace(self.kernel) - self.kernel.sum() / len(inner)
         self.trace = float(trace) if trace > 0 else 1.0
 
@@ -1180,21 +1196,19 @@ class _KernelRoute(_Route):
 # ---- The three readouts --------------------------------------------------------------------------
 
 
-def _choose_route(n_train: int, width: int) -> Callable[..., _Route]:
-    """The cheaper route for this shape, or a refusal if its matrices cannot fit in memory."""
-    import psutil
-
+def _is_wide(n_train: int, width: int) -> bool:
+    """Whether the kernel route is the cheaper one. Refuses a shape that cannot fit in memory."""
     wide = width > 0.8 * n_train
-    needed = 8 * (4 * n_train**2 if wide else (_INNER_FOLDS + 3) * width**2)
+    needed = 8 * (5 * n_train**2 if wide else (_INNER_FOLDS + 3) * width**2)
     if needed > 2**28:
-        available = psutil.virtual_memory().available
+        available = importlib.import_module("psutil").virtual_memory().available
         _require(
             needed <= available,
             f"{width:,} features on {n_train:,} training rows need {needed / 1e9:,.1f} GB of "
             f"memory for their Gram matrices, and {available / 1e9:,.1f} GB is free; use fewer "
             "features (a random projection) or fewer rows",
         )
-    return _KernelRoute if wide else _GramRoute
+    return wide
 
 
 def _normalised(features: _Features, standardize: bool) -> _Features:
@@ -1274,12 +1288,25 @@ def _tune(
 
 
 def _fit_fold(
-    features: _Features, task: _Task, fit: Ints, held: Ints, tick: Callable[[], Any]
+    features: _Features,
+    kernel: Floats | None,
+    task: _Task,
+    fit: Ints,
+    held: Ints,
+    tick: Callable[[], Any],
 ) -> _Readouts:
-    """Tune and fit the three readouts on the rows `fit`. No other row's target is read."""
+    """Tune and fit the three readouts on the rows `fit`. No other row's target is read.
+
+    `kernel`, if the folds share one, is that of all rows of `features` as they stand.
+    """
     options, width = task.options, task.y.shape[1]
-    make_route = _choose_route(len(fit), features.width)
-    training = _normalised(replace(features, rows=features.rows[fit]), options.standardize)
+    training = replace(features, rows=features.rows[fit])
+    if kernel is None:
+        wide = _is_wide(len(fit), features.width)
+        training = _normalised(training, options.standardize)
+        kernel = _kernel(training) if wide else None
+    else:
+        kernel = kernel.take(fit, 0).take(fit, 1)
     units = None if task.clusters is None else task.clusters[fit]
     inner = _deal(len(fit), _INNER_FOLDS, np.random.default_rng(options.seed), units)
     centre = task.y[fit].mean(0)
@@ -1287,7 +1314,11 @@ def _fit_fold(
     *tuning, (plain, joint) = _ridge_pairs(y, task.design.take(fit), inner, options.tuning == "loo")
     intercept = plain.targets.mean(0)  # not zero for cross-fitted residuals
     plain = replace(plain, targets=plain.targets - intercept)
-    route = make_route(training, inner, [*itertools.chain(*tuning), plain, joint])
+    route = (
+        _GramRoute(training, inner, [*itertools.chain(*tuning), plain, joint])
+        if kernel is None
+        else _KernelRoute(training, inner, kernel)
+    )
 
     penalties, losses = _tune(route, tuning or [(plain, joint)], options.alphas, tick)
     best = losses.argmin(0)
@@ -1315,9 +1346,14 @@ def _fit_fold(
 def _fit_readouts(X: Any, task: _Task, tick: Callable[[], Any] = bool) -> list[list[_Readouts]]:
     """Open one candidate's features and fit each fold of each partition."""
     features = _features(X, len(task.y))
+    n_rows, kernel = len(task.y), None
+    shared = task.partitions[0].min() == 0 and not task.options.standardize  # every row trains
     with np.errstate(invalid="ignore", over="ignore"):  # `check` names the row behind these
+        if shared and _is_wide(n_rows, features.width):
+            features = _normalised(features, standardize=False)
+            kernel = _kernel(features)
         return [
-            [_fit_fold(features, task, fit, held, tick) for fit, held in _folds_of(partition)]
+            [_fit_fold(features, kernel, task, *rows, tick) for rows in _folds_of(partition)]
             for partition in task.partitions
         ]
 
@@ -1496,8 +1532,8 @@ def _weighted_sums(
     for number, run in enumerate(runs):
         for part in _blocks(run.stop - run.start, 2**16 // len(counts)):
             sums[:, number] += counts[:, run][:, part].astype(float) @ matrix[run][part]
-    for shape, part in zip(shapes, np.split(sums, np.cumsum([*map(math.prod, shapes)]), axis=2)):
-        yield part.reshape(*sums.shape[:2], *shape)
+    for shape, term in zip(shapes, np.split(sums, np.cumsum([*map(math.prod, shapes)]), axis=2)):
+        yield term.reshape(*sums.shape[:2], *shape)
 
 
 def _bootstrap(
@@ -3804,9 +3840,8 @@ def _parse(data: bytes, reading: _Reading, path: Path | None) -> _Parsed:
     else:
         from charset_normalizer import from_bytes
 
-        unchanged = ["ascii", "utf_8"]
-        text = from_bytes(data, cp_isolation=[*unchanged, "utf_16", "cp1252"], threshold=9).best()
-        if text is None or text.bom or text.encoding not in unchanged:
+        text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best()
+        if text is None or text.bom or text.encoding != "utf_8":
             data, path = b"\0" if text is None else str(text).encode(), None
         _require(
             b"\0" not in data, "it is not text in UTF-8, UTF-16 or Windows-1252, or holds NULs"

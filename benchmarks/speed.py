@@ -104,7 +104,7 @@ def split(slow: bool) -> None:
 def wide(slow: bool) -> None:
     for decay in (1, 0, 2):
         call = synthetic.with_features(40_000, 4096, decay=decay)
-        race(f"40,000 x 4,096, decay {decay}", call, baseline=slow and decay < 2, memory=decay > 0)
+        race(f"40,000 x 4,096, decay {decay}", call, baseline=slow and decay == 1, memory=decay > 0)
 
 
 def shapes(slow: bool) -> None:
