@@ -107,13 +107,16 @@ def wide(slow: bool) -> None:
         race(f"40,000 x 4,096, decay {decay}", call, baseline=slow and decay == 1, memory=decay > 0)
 
 
-def shapes(slow: bool) -> None:
+def predictions(slow: bool) -> None:
     for rows, axes, groups in (
         (100, 1, 3), (2000, 1, 3), (200_000, 1, 3), (2000, 50, 30), (30_000, 50, 300),
         (300_000, 1, 100_000), (1_000_000, 2, 1000),
     ):  # fmt: skip
         case = f"predictions: {rows:,} rows, {axes} axes, {groups:,} groups"
         race(case, synthetic.grouped(rows, axes, groups))
+
+
+def features(slow: bool) -> None:
     for rows, width, axes, groups, decay in (
         (100, 5, 1, 3, 1), (300, 1000, 1, 10, 1), (5000, 300, 50, 50, 1), (200_000, 20, 1, 3, 0),
         (8000, 1600, 1, 100, 0), (8000, 1600, 2, 100, 2), (40_000, 768, 2, 20_000, 1),
@@ -265,7 +268,19 @@ def command(slow: bool) -> None:
 
 
 SECTIONS = {
-    f.__name__: f for f in (split, wide, shapes, growth, protocols, options, heads, judges, command)
+    f.__name__: f
+    for f in (
+        split,
+        wide,
+        predictions,
+        features,
+        growth,
+        protocols,
+        options,
+        heads,
+        judges,
+        command,
+    )
 }
 
 
