@@ -22,6 +22,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+import types
 import unittest
 import warnings
 import zipfile
@@ -306,6 +307,16 @@ class Inputs(Case):
             {"levels": {"l": call["g"][::-1]}},
         ):
             self.refused("different orders", **call | change)
+
+    def test_indexes_are_checked_in_any_mapping(self):
+        call, votes = sample(axes=1), random_votes()
+        call["y"] = pd.Series(call["y"][:, 0])
+        turned = types.MappingProxyType({"turned": call["y"][::-1]})
+        self.refused("different orders", **call, levels=turned)
+        with self.assertRaisesRegex(tn.InputError, "different orders"):
+            tn.compare(**call | {"X": turned})
+        with self.assertRaisesRegex(tn.InputError, "different orders"):
+            judged(votes, judge=types.MappingProxyType({"turned": votes.judge[::-1]}))
 
     def test_prediction_columns_follow_the_targets_names(self):
         call = ready()

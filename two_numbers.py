@@ -2742,7 +2742,7 @@ def _study(call: Mapping[str, Any]) -> _Study:
     _require(isinstance(levels, (Mapping, pd.DataFrame)), "`levels` must map names to labels")
     given = {name for name, value in call.items() if value is not None}
     _check_combination(given if len(levels) else given - {"levels"}, options, call["folds"])
-    _check_alignment(call)
+    _check_alignment({**call, "levels": dict(levels.items())})
     target = _target(call["y"], options.metric)
     metric, n_rows = _metric(options, target), len(target.values)
     groups = _labels(call["g"], "g", n_rows)
@@ -3150,13 +3150,14 @@ def _fit_candidate(name: Any, X: Any, task: _Task) -> list[list[_Readouts]]:
 
 
 def _fit_candidates(
-    X: Mapping[Any, Any], task: _Task, n_jobs: int | None, progress: bool | None
+    X: Mapping[Any, Any], call: Mapping[str, Any], task: _Task, n_jobs: int | None
 ) -> list[list[list[_Readouts]]]:
     """Fit the candidates through joblib, opening each only when its turn comes."""
     from joblib import Parallel, delayed
 
     def portable(name: Any) -> Any:
         source = X[name]
+        _check_alignment({**call, "X": {name: source}})  # a lazy mapping was not opened before
         source = _Stored(Path(source)) if isinstance(source, (str, os.PathLike)) else source
         if isinstance(source, _Stored):  # a worker may have another working directory
             return replace(source, path=source.path.absolute())
@@ -3169,7 +3170,7 @@ def _fit_candidates(
     _require(n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs), "`n_jobs` must not be 0")
     jobs = (delayed(_fit_candidate)(name, portable(name), task) for name in X)
     fits = []
-    with _progress(progress, len(X)) as tick:
+    with _progress(call["progress"], len(X)) as tick:
         for fit in Parallel(n_jobs, return_as="generator", pre_dispatch="n_jobs")(jobs):
             fits.append(fit)
             tick()
@@ -3219,7 +3220,7 @@ def compare(
     study, names = _study(call.arguments), _plain(list(X))
     partition, sampling = study.task.partitions[0], study.task.options
     filled = _fill_baseline(study, partition)
-    fits = _fit_candidates(X, study.task, n_jobs, options.get("progress"))
+    fits = _fit_candidates(X, call.arguments, study.task, n_jobs)
     picks = np.argmin([[[f.inner_loss for f in folds] for folds in fit] for fit in fits], axis=0)
     selected = [[fits[c][p][f] for f, c in enumerate(chosen)] for p, chosen in enumerate(picks)]
     filled = _add_readouts(filled, partition, [selected[0], *(fit[0] for fit in fits)])
@@ -3585,7 +3586,7 @@ def judge_report(
     _require(judges, "`judge` holds no judges")
     sides = {"model_a": model_a, "model_b": model_b}
     keys = {"question": question, "turn": turn, "annotator": annotator}
-    _check_alignment({"human": human, "judge": judge, **sides, **keys})
+    _check_alignment({"human": human, "judge": dict(judges), **sides, **keys})
     _require(
         question is not None or (turn is None and annotator is None),
         "`turn` and `annotator` match votes on one question, so they need `question`",
