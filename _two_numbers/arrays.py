@@ -1,0 +1,81 @@
+"""Array types, blocks of work, and sums by code."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Counts = NDArray[np.uint8]  # (draws, units): how often a draw picked a unit
+Numbers = dict[str, Any]
+
+ALL = slice(None)
+BLOCK = 2**22  # numbers in one block of work: 32 MB as float64
+
+
+def blocks(length: int, size: int) -> Iterator[slice]:
+    size = max(1, size)
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def indicator(codes: Ints, n_codes: int) -> Any:
+    """The sparse (n_codes, n) matrix that sums rows by their code."""
+    from scipy.sparse import csc_matrix
+
+    n_rows = len(codes)
+    return csc_matrix((np.ones(n_rows), codes, np.arange(n_rows + 1)), (n_codes, n_rows))
+
+
+def sum_by(codes: Ints, values: Floats, n_codes: int) -> Floats:
+    """Sum the rows of `values` that share a code: (n, ...) -> (n_codes, ...)."""
+    flat = values.reshape(len(values), math.prod(values.shape[1:]))
+    width = flat.shape[1]
+    if width > 4 and flat.size > 2**15:  # worth importing SciPy and building a matrix
+        sums = indicator(codes, n_codes) @ flat
+    elif width > 4:
+        slots = codes[:, None] * width + np.arange(width)
+        sums = np.bincount(slots.ravel(), flat.ravel(), n_codes * width)
+    else:
+        sums = np.array([np.bincount(codes, column, n_codes) for column in flat.T]).T
+    return sums.reshape(n_codes, *values.shape[1:])
+
+
+def mean_by(codes: Ints, values: Floats, n_codes: int) -> Floats:
+    """Like `sum_by`, for means. A code with no rows gets zero."""
+    counts = np.maximum(np.bincount(codes, minlength=n_codes), 1)
+    return (sum_by(codes, values, n_codes).T / counts).T
+
+
+def careful_by(how: str, codes: Ints, values: Floats, n_codes: int) -> Floats:
+    """The "mean" or "median" by code. pandas' compensated sums keep equal means tied."""
+    found = pd.DataFrame(values, copy=False).groupby(codes, sort=False).agg(how)
+    table = np.zeros((n_codes, values.shape[1]))
+    table[found.index] = found.to_numpy()
+    return table
+
+
+def column_dots(left: Floats, right: Floats) -> Floats:
+    return np.einsum("ij,ij->j", left, right)
+
+
+def pair_codes(first: Ints, second: Ints) -> Ints:
+    return pd.factorize(first * (second.max() + 1) + second)[0]
+
+
+def ratio(numerator: Any, denominator: Any) -> Any:
+    """A quotient that is NaN where the denominator is not positive."""
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+def runs_of(ordered: Ints) -> list[slice]:
+    """The stretches over which an ordered array is constant."""
+    edges = [0, *(np.flatnonzero(np.diff(ordered)) + 1), len(ordered)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]

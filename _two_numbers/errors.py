@@ -1,0 +1,36 @@
+"""How bad input is refused, and the words that messages share."""
+
+from __future__ import annotations
+
+import importlib
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """Input that cannot be scored. The message says what is wrong and what to do."""
+
+
+def require(condition: Any, message: str) -> None:
+    """Refuse the input unless `condition` holds. Options are named in `backticks`."""
+    if not condition:
+        raise InputError(message)
+
+
+def optional(module: str, extra: str) -> Any:
+    """Import a module that is not installed by default."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.split(".")[0]
+        raise ImportError(f"{extra} needs {package}: pip install {package}") from None
+
+
+def listing(values: Iterable[Any], most: int = 8) -> str:
+    shown = [repr(str(value)[:60]) for value in itertools.islice(values, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,249 @@
+"""Arrays, frames and tensors as checked numbers and coded labels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from _two_numbers.arrays import Floats, Ints
+from _two_numbers.errors import InputError, listing, require
+
+_ORACLE_PREFIX = "oracle ["
+
+
+def natural_order(label: Any) -> tuple[float, list[Any]]:
+    """A sort key that puts 2 before 10, in numbers and inside names."""
+    if isinstance(label, Real):
+        return float(label), []
+    parts = re.split(r"(\d+)", str(label))
+    return math.inf, [int(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+# ---- Columns -------------------------------------------------------------------------------------
+
+
+def is_tensor(values: Any) -> bool:
+    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
+
+
+def as_dense(values: Any) -> Any:
+    """A tensor, a list of them or a sparse matrix as a NumPy array; anything else as it is."""
+    if isinstance(values, (list, tuple)) and values and is_tensor(values[0]):
+        return np.array([as_dense(row) for row in values])
+    if is_tensor(values):
+        values = values.detach().cpu()
+        values = values.dequantize() if values.is_quantized else values.to_dense()
+        return (values.double() if values.is_floating_point() else values).numpy()
+    return values.toarray() if hasattr(values, "tocsr") else values
+
+
+def as_frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
+    """Any one- or two-dimensional array-like as a frame whose columns have names."""
+    require(
+        hasattr(values, "__len__") and not isinstance(values, (str, bytes, set)),
+        f"`{name}` must hold one value for each row; it is a single {type(values).__name__}",
+    )
+    values = as_dense(values)
+    require(getattr(values, "ndim", 1) in (1, 2), f"`{name}` must have one or two dimensions")
+    if hasattr(values, "get_columns"):  # a Polars frame
+        values = {column.name: column.to_numpy() for column in values.get_columns()}
+    elif hasattr(values, "to_numpy") and not type(values).__module__.startswith("pandas"):
+        values = {getattr(values, "name", "") or name: np.asarray(values)}
+    frame = pd.DataFrame(values)
+    require(frame.size, f"`{name}` is empty")
+    require(
+        n_rows in (None, len(frame)), f"`{name}` has {len(frame):,} rows; expected {n_rows or 0:,}"
+    )
+    if not all(isinstance(column, str) for column in frame.columns):
+        width = frame.shape[1]
+        frame = frame.set_axis([f"{name}{i}" if width > 1 else name for i in range(width)], axis=1)
+    return frame
+
+
+def columns_of(frame: pd.DataFrame) -> list[pd.Series]:
+    return [column for _, column in frame.items()]
+
+
+def reject(bad: Any, column: pd.Series, problem: str) -> None:
+    """Refuse a column at its first bad row. `{}` in `problem` stands for the value there."""
+    if np.any(bad):
+        first, count = int(np.argmax(bad)), int(np.sum(bad))
+        place = f"column {column.name!r}, {column.index.name or 'row'} {column.index[first]}"
+        problem = problem.replace("{}", listing([column.iloc[first]]))
+        raise InputError(f"{place}: {problem}" + (f" ({count:,} rows in all)" if count > 1 else ""))
+
+
+def check_alignment(arguments: Mapping[str, Any]) -> None:
+    """Rows are paired by position, so refuse pandas indexes that suggest another pairing."""
+    flat = dict(arguments)
+    for name, values in arguments.items():
+        if isinstance(values, dict):
+            flat |= {f"{name}[{key!r}]": part for key, part in values.items()}
+    indexes = {k: v.index for k, v in flat.items() if isinstance(v, (pd.Series, pd.DataFrame))}
+    for (name, index), (other_name, other) in itertools.combinations(indexes.items(), 2):
+        require(
+            len(index) != len(other)
+            or index.equals(other)
+            or not (index.isin(other).all() and other.isin(index).all()),
+            f"`{name}` and `{other_name}` hold the same index labels in different orders; align "
+            "them with .loc or .reindex, or pair them by position with .to_numpy()",
+        )
+
+
+def _fractional_years(dates: pd.Series) -> Floats:
+    stamps = pd.to_datetime(dates, utc=True).dt.tz_localize(None).to_numpy().astype("M8[us]")
+    year = stamps.astype("M8[Y]")
+    start, end = year.astype("M8[us]"), (year + np.timedelta64(1, "Y")).astype("M8[us]")
+    return 1970 + year.astype(np.int64) + (stamps - start) / (end - start)
+
+
+def kind_of(column: pd.Series) -> str:
+    """Whether a column holds "numbers", "dates" or "labels"."""
+    if column.dtype.kind in "iuf":
+        return "numbers"
+    present = column.dropna()
+    inferred = pd.api.types.infer_dtype(present)
+    if inferred in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+        return "numbers"
+    if column.dtype.kind == "M" or inferred in ("datetime", "datetime64", "date", "period"):
+        return "dates"
+    if inferred == "string" and present.head(100).str.match(r"\d{4}-\d\d-\d\d").all():
+        return "dates"
+    return "labels"
+
+
+def _numbers(column: pd.Series) -> Floats:
+    """A column as floats, with NaN where it is missing. Dates become fractional years."""
+    require(column.dtype.kind not in "cm", f"column {column.name!r} must hold real numbers")
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if kind_of(column) == "dates":
+        dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
+        reject(dates.isna() & column.notna(), column, "{} is not a date")
+        return _fractional_years(dates)
+    present = column.notna() & (column.astype(object).where(column.notna()) != "")
+    numbers = pd.to_numeric(column.astype(object).where(present), errors="coerce")
+    reject(numbers.isna() & present, column, "{} is not a number")
+    return numbers.to_numpy(float)
+
+
+def as_finite(frame: pd.DataFrame, what: str) -> Floats:
+    """A frame as an (n, k) array of floats in which nothing is missing."""
+    matrix = np.empty(frame.shape)
+    for i, column in enumerate(columns_of(frame)):
+        matrix[:, i] = numbers = _numbers(column)
+        reject(np.isnan(numbers), column, f"the {what} is missing")
+        reject(np.abs(numbers) > 1e100, column, f"the {what} is infinite, or beyond 1e100")
+    return matrix
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels as integer codes into `names`, with -1 where a label is missing."""
+
+    codes: Ints
+    names: NDArray[Any]
+    title: str
+    oracle: bool
+
+    def sorted(self, key: Callable[[Any], Any] = natural_order) -> Labels:
+        order = sorted(range(len(self.names)), key=lambda i: key(self.names[i]))
+        codes = np.append(np.argsort(order), -1)[self.codes]
+        return replace(self, codes=codes, names=self.names[order])
+
+
+def as_labels(values: Any, name: str, n_rows: int | None, *, complete: bool = True) -> Labels:
+    """Code one column of labels, or several that make a key together. A blank is missing."""
+    frame = as_frame(values, name, n_rows)
+    key, is_oracle = np.zeros(len(frame), np.intp), False
+    for column in columns_of(frame):
+        codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
+        listed = distinct.tolist()
+        blank = [isinstance(label, str) and not label.strip() for label in listed]
+        missing = np.array([*blank, True])[codes]
+        if complete:
+            reject(missing, column, f"the `{name}` label is missing; fill it or drop the row")
+        is_oracle |= any(str(label).startswith(_ORACLE_PREFIX) for label in listed[:1])
+        present = ~missing & (key >= 0)
+        key[present] = pd.factorize((key * len(listed) + codes)[present])[0]
+        key[~present] = -1
+    # Codes are in order of appearance, so each label first stands where their maximum rises.
+    first = frame.iloc[np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1))]
+    names = first.iloc[:, 0].to_numpy(object)
+    if frame.shape[1] > 1:
+        names = np.array([" + ".join(map(str, row)) for row in first.to_numpy(object)], object)
+    return Labels(key, names, " + ".join(frame.columns), is_oracle)
+
+
+def codes_of(labels: Labels | None) -> Ints | None:
+    return labels.codes if labels else None
+
+
+def oracle(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
+    """Cut the target itself into groups: decades, or squares of 5 degrees.
+
+    Such a *resolution oracle* asks how much of a score remains once the coarse value is given
+    away. Its labels say what they are, so a report names it wherever it is used.
+
+    Parameters
+    ----------
+    y : array-like, (n,) or (n, k)
+        Numbers or dates.
+    width : float, or one for each axis
+        Each axis is cut at the multiples of its width, in years for dates.
+
+    Returns
+    -------
+    labels : ndarray, (n,)
+        To pass as `g` or as a level. None where the target is missing.
+
+    Examples
+    --------
+    >>> oracle([1951, 1959, 1960], 10).tolist()
+    ['oracle [1950, 1960)', 'oracle [1950, 1960)', 'oracle [1960, 1970)']
+    """
+    # A float32 0.7 is just below 0.7, and would fall into the cell before: go by its digits.
+    columns = [
+        c.astype(str) if c.dtype in ("f2", "f4") else c for c in columns_of(as_frame(y, "y"))
+    ]
+    values = np.column_stack([_numbers(column.mask(column.isin(["nan"]))) for column in columns])
+    widths = np.atleast_1d(np.asarray(width, float))
+    require(
+        len(widths) in (1, values.shape[1]) and np.all((widths > 0) & np.isfinite(widths)),
+        "an oracle's width must be a positive number, or one for each axis",
+    )
+    steps = np.floor(np.round(values / widths, 9)) + 0.0  # 0.3 / 0.1 is just below 3; no -0
+    codes = as_labels(steps, "y", None, complete=False).codes
+    corners = np.empty((codes.max() + 1, steps.shape[1]))
+    corners[codes[codes >= 0]] = steps[codes >= 0]
+    names = [
+        _ORACLE_PREFIX + " x [".join(f"{low:.15g}, {high:.15g})" for low, high in zip(*cell))
+        for cell in zip(corners * widths, (corners + 1) * widths)
+    ]
+    return np.array([*names, None], object)[codes]
+
+
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
+
+
+def spelling(label: Any) -> str:
+    """A label without the differences of case, Unicode form, spacing and number format."""
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    if text.isascii() and text.isdigit():
+        return text.lstrip("0") or "0"
+    if re.fullmatch(NUMBER, text) and len(text) < 17:
+        return repr(float(text) + 0.0).removesuffix(".0")
+    return text

@@ -1,0 +1,1 @@
+"""The tests of the machinery, and what all tests share. `python tests.py` runs them."""

@@ -1,0 +1,173 @@
+"""Arguments from Python."""
+
+import copy
+import datetime
+import itertools
+import pickle
+import types
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import model_selection
+
+import two_numbers as tn
+from checks.support import QUICK, Case, judged, optional, random_votes, ready, sample
+
+
+class Inputs(Case):
+    def test_array_likes_give_one_result(self):
+        call = sample(axes=1)
+        y, g, train, X = call["y"][:, 0], call["g"], call["train"], call["X"]
+        forms = [
+            {name: values.tolist() for name, values in call.items()},
+            {"y": pd.Series(y, dtype="Float64"), "X": pd.DataFrame(X, dtype="Float64")},
+            {"y": pd.Series(y, dtype=object), "g": pd.Series(g, dtype="string")},
+            {"g": pd.Categorical(g), "train": pd.Series(train, dtype="boolean")},
+            {"g": pd.DataFrame({"high": g // 2, "low": g % 2}), "train": train.astype(int)},
+            {"X": sparse.coo_matrix(X), "y": np.ma.array(y)},
+            {"X": np.asfortranarray(X), "g": g.astype(np.float16)},
+        ]
+        for form in forms:
+            self.same(tn.report(**call | form), tn.report(**call))
+
+    def test_polars(self):
+        pl, call = optional("polars"), sample()
+        frames = {name: pl.DataFrame(call[name]) for name in ("y", "X")}
+        series = {"g": pl.Series(call["g"]).cast(pl.String), "train": pl.Series(call["train"])}
+        self.same(tn.report(**frames, **series), tn.report(**call))
+        self.refused("missing", **call | {"g": pl.Series([None, *"a" * 119])})
+
+    def test_narrow_types_give_the_float64_result(self):
+        call = sample()
+        for dtype in (np.float16, np.float32, np.int8, bool):
+            X = (10 * call["X"].clip(0)).astype(dtype)
+            self.same(tn.report(**call | {"X": X}), tn.report(**call | {"X": X.astype(float)}))
+
+    def test_tensors_in_memory_and_in_files(self):
+        torch, call = optional("torch"), sample()
+        X = torch.tensor(call["X"], dtype=torch.float32)
+        warnings.simplefilter("ignore", UserWarning)
+        by_tensor = torch.quantize_per_tensor(X, 0.1, 0, torch.qint8)
+        by_column = torch.quantize_per_channel(
+            X, torch.full((5,), 0.1), torch.zeros(5), 1, torch.qint8
+        )
+        listed = call | {"g": list(torch.tensor(call["g"]))}
+        self.same(tn.report(**listed), tn.report(**call))
+        pairs = [(X.bfloat16(), X.bfloat16()), (X.clone().requires_grad_(), X), (X.to_sparse(), X)]
+        for tensor, values in pairs + [(q, q.dequantize()) for q in (by_tensor, by_column)]:
+            expected = tn.report(**call | {"X": values.double().numpy()}, **QUICK)
+            torch.save(tensor, "x.pt")
+            for source in (tensor, "x.pt"):
+                self.same(tn.report(**call | {"X": source}, **QUICK), expected)
+
+    def test_files_never_run_code(self):
+        class Trap:
+            def __reduce__(self):
+                return Path.touch, (Path("ran"),)
+
+        np.save("x.npy", np.array([Trap()] * 120, object))
+        Path("y.npy").write_bytes(pickle.dumps(Trap()))
+        for path in ("x.npy", "y.npy"):
+            self.refused("never loaded", **sample() | {"X": path})
+        self.assertFalse(Path("ran").exists())
+        optional("torch").save(Trap(), "x.pt")
+        self.refused("never loaded", **sample() | {"X": "x.pt"})
+        self.assertFalse(Path("ran").exists())
+
+    def test_missing_is_missing_however_marked(self):
+        call = ready(axes=1)
+        for mark in (None, np.nan, pd.NA, pd.NaT):
+            for name in ("y", "g", "train", "pred"):
+                self.refused("row 0.*missing", **call | {name: [mark, *call[name].ravel()[1:]]})
+        self.refused("missing", **call | {"y": np.ma.masked_greater(call["y"], 2)})
+        self.refused("missing", **call | {"g": ["", *"a" * 119]})
+
+    def test_bad_features_are_located(self):
+        for width, row, value in itertools.product((5, 200), (30, 31), (np.nan, np.inf)):
+            call = sample(width=width)
+            call["X"][row, 2] = value
+            self.refused(f"row {row}, column 2", **call)
+        self.refused("compare", **sample() | {"X": np.zeros((120, 3, 4))})
+
+    def test_the_callers_data_is_not_changed(self):
+        call = sample() | {"pred": ready()["pred"], "covariates": sample(1)["X"]}
+        before = copy.deepcopy(call)
+        tn.report(**call, standardize=True)
+        np.testing.assert_equal(call, before)
+
+    def test_indexes_in_different_orders_are_refused(self):
+        call = {name: pd.DataFrame(values) for name, values in ready().items() if name != "X"}
+        tested = call["pred"][~call["train"][0]]
+        self.same(tn.report(**call | {"pred": tested}), tn.report(**call))
+        for change in (
+            {"g": call["g"][::-1]},
+            {"pred": tested[::-1]},
+            {"levels": {"l": call["g"][::-1]}},
+        ):
+            self.refused("different orders", **call | change)
+
+    def test_indexes_are_checked_in_any_mapping(self):
+        call, votes = sample(axes=1), random_votes()
+        call["y"] = pd.Series(call["y"][:, 0])
+        turned = types.MappingProxyType({"turned": call["y"][::-1]})
+        self.refused("different orders", **call, levels=turned)
+        with self.assertRaisesRegex(tn.InputError, "different orders"):
+            tn.compare(**call | {"X": turned})
+        with self.assertRaisesRegex(tn.InputError, "different orders"):
+            judged(votes, judge=types.MappingProxyType({"turned": votes.judge[::-1]}))
+
+    def test_prediction_columns_follow_the_targets_names(self):
+        call = ready()
+        named = {name: pd.DataFrame(call[name], columns=["lat", "lon"]) for name in ("y", "pred")}
+        named["pred"] = named["pred"][["lon", "lat"]].add_prefix("p_")
+        self.same(tn.report(**call | named), tn.report(**call))
+
+    def test_row_numbers_are_no_mask(self):
+        for rows in (np.arange(80), np.arange(120)):
+            self.refused("mask", **sample() | {"train": rows})
+
+    def test_dates_become_fractional_years(self):
+        dates = [datetime.date(1766, 1, 1), datetime.date(2020, 7, 2)] * 2
+        for y in (dates, np.array(dates, "M8[D]")):
+            R = tn.report(y, [0] * 4, [True, True, False, False])
+            assert_allclose(R.predictions.y, [1766, 2020.5])
+
+    def test_oracle_cuts_at_multiples(self):
+        labels = tn.oracle([[0.3, -0.01], [0.39, -0.1], [0.29, 0], [np.nan, 0]], 0.1)
+        self.assertEqual(labels[0], "oracle [0.3, 0.4) x [-0.1, 0)")
+        self.assertEqual([label == labels[0] for label in labels], [True, True, False, False])
+        self.assertIsNone(labels[3])
+        self.assertEqual(
+            list(tn.oracle(np.float32([0.7, np.nan]), 0.1)), ["oracle [0.7, 0.8)", None]
+        )
+
+    def test_options_that_cannot_go_together(self):
+        pairs = np.arange(120) // 3
+        refusals = [
+            ("folds=10, repeats=20", {"train": None}),
+            ("not both", {"folds": 3}),
+            ("as a count", {"repeats": 2}),
+            ("labels that made it", {"train": None, "folds": 3, "pred": np.zeros((120, 2))}),
+            ("needs `folds`", {"average": "pooled"}),
+            ("need features", {"X": None, "alphas": [1]}),
+            ("need features", {"X": None, "standardize": True}),
+            ("need features", {"X": None, "tuning": "loo"}),
+            ("cut `clusters`", {"clusters": pairs, "tuning": "loo"}),
+            ("cuts `clusters`", {"clusters": pairs}),
+            ("applies to `levels`", {"min_cell": 2}),
+            ("choose one", {"unseen": "drop", "parent": pairs}),
+            ("one `parent`", {"parent": pairs}),
+            ("as `parent`", {"g": np.arange(120)}),
+            ("`metric` named", {"headline": 0.4}),
+            ("lies between", {"headline": 85, "metric": "pearson"}),
+            ("must be a function", {"metric": "f1"}),
+            ("between 0 and 1", {"confidence": 95}),
+            ("10 training rows", {"train": np.arange(120) < 9}),
+            ("each row out once", {"train": None, "folds": model_selection.ShuffleSplit(3)}),
+        ]
+        for pattern, change in refusals:
+            self.refused(pattern, **sample() | change)

@@ -1,0 +1,232 @@
+"""Files as people save them."""
+
+import csv
+import gzip
+import io
+import sys
+import zipfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import two_numbers as tn
+from checks.support import Case, judged, optional, random_votes, ready, reference, sample
+
+FLAGS = "--y y --group country --test is_test --pred pred --n-boot 20"
+
+
+JUDGE_FLAGS = "--human human --judge judge --question question --n-boot 20"
+
+
+def tidy_table():
+    call = ready(rows=24, axes=1, groups=3)
+    table = pd.DataFrame({"country": np.array(["NA", "Côte d'Ivoire", "06037"])[call["g"]]})
+    return table.assign(y=call["y"].round(2), is_test=1 - call["train"], pred=call["pred"].round(2))
+
+
+def resavings(table):
+    """The same table as people and programs save it: (file name, bytes)."""
+    text = table.to_csv(index=False, lineterminator="\n")
+    header, body = text.split("\n", 1)
+    german = table.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n")
+    numbered = table.to_csv(sep=" ", quoting=csv.QUOTE_NONNUMERIC).split(" ", 1)[1]
+    texts = [
+        "\ufeffResults, spring run\n\n"
+        + header.upper().replace(",", " , ")
+        + "\n\n"
+        + body
+        + ",,,\n \n",
+        "sep=;\r\n" + german,
+        text.replace("\n", "\r"),
+        text.replace(",", ", "),
+        header + "\n" + body.replace("\n", ",\n"),
+        table.to_csv(quoting=csv.QUOTE_ALL, decimal=","),
+        table.iloc[:, ::-1].to_csv(index=False, sep="|"),
+        numbered,
+        text.replace("ô", "o\u0302", 1).replace(",-", ",\u2212"),
+        table.to_json(orient="records", lines=True),
+        table.to_json(orient="records"),
+    ]
+    yield from (("t.csv", each.encode()) for each in texts)
+    yield "t.csv", german.encode("cp1252")
+    yield "t.txt", table.to_csv(index=False, sep="\t").encode("utf-16")
+    yield "t.csv.gz", gzip.compress(text.encode())
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("t.csv", text)
+    yield "t.zip", packed.getvalue()
+
+
+class Files(Case):
+    def setUp(self):
+        super().setUp()
+        self.table = t = tidy_table()
+        self.clean = tn.report(t.y, t.country, t.is_test == 0, pred=t.pred, n_boot=20)
+
+    def saved(self, table=None, flags=FLAGS, **changes):
+        (self.table if table is None else table).assign(**changes).to_csv("t.csv", index=False)
+        return f"t.csv {flags}"
+
+    def edited(self, column, row, value):
+        return self.saved(
+            **{column: self.table[column].astype(object).mask(self.table.index == row, value)}
+        )
+
+    def is_clean(self, line):
+        keys = ("n_test", "n_groups_test", "B", "H", "CPG", "CPG_ci_rows")
+        self.near(self.numbers(line), **{key: self.clean[key] for key in keys})
+
+    def test_resaved_tables(self):
+        for name, content in resavings(self.table):
+            with self.subTest(content=content[:70]):
+                Path(name).write_bytes(content)
+                self.is_clean(f"{name} {FLAGS}")
+
+    def test_resaved_votes(self):
+        votes = random_votes(rows=80).replace("m1", "modèle")
+        for name, content in resavings(votes):
+            with self.subTest(content=content[:70]):
+                Path(name).write_bytes(content)
+                R = self.numbers(f"judge {name} {JUDGE_FLAGS}")
+                self.near(R, **{key: judged(votes)[key] for key in ("n_test", "H", "B", "CPG")})
+
+    def test_parquet(self):
+        optional("pyarrow")
+        self.table.set_index("country").to_parquet("t.parquet")
+        self.is_clean(f"t.parquet {FLAGS}")
+
+    def test_excel_finds_the_sheet_and_the_header(self):
+        optional("openpyxl")
+        with pd.ExcelWriter("t.xlsx") as book:
+            pd.DataFrame({"notes": ["see the next sheet"]}).to_excel(book, sheet_name="about")
+            self.table.to_excel(book, sheet_name="data", startrow=2)
+        self.is_clean(f"t.xlsx {FLAGS}")
+
+    def test_a_missing_extra_gives_its_install_command(self):
+        with mock.patch.dict(sys.modules, matplotlib=None):
+            self.fails(self.saved() + " --plot p.png", "pip install matplotlib")
+
+    def test_na_is_a_label_until_told_otherwise(self):
+        self.assertRegex(self.command(self.saved())[2], "^note: 'NA'.*label.*--na NA[^\n]*\n$")
+        R = self.numbers(self.saved() + " --na NA")
+        self.assertEqual(R["dropped_rows"], {"no group": (self.table.country == "NA").sum()})
+
+    def test_flags_in_words(self):
+        test = self.table.is_test == 1
+        for yes, no in (("True", "False"), ("test", "Train"), ("Y", "n"), ("1.0", "0.0")):
+            self.is_clean(
+                self.saved(is_test=np.where(test, yes, no), pred=self.table.pred.where(test, "x"))
+            )
+        self.is_clean(self.saved(flags=FLAGS.replace("--test", "--train"), is_test=~test))
+        line = self.saved(is_test=np.where(test, "test", ["train", "validation"] * 12))
+        self.fails(line, "'validation'.*--test-value")
+        self.is_clean(line + " --test-value test")
+
+    def test_labels_spelled_two_ways(self):
+        for usual, other in (("NA", "na"), ("NA", "NA."), ("06037", "6037")):
+            line = self.edited(
+                "country", self.table.query("is_test == 1 and country == @usual").index[0], other
+            )
+            self.fails(line, f"'{usual}' and '{other}'")
+            self.is_clean(line + " --labels merge")
+            self.near(self.numbers(line + " --labels exact"), n_groups_test=4)
+        line = self.edited("country", 0, f" {self.table.country[0]} ")
+        self.is_clean(line)
+        self.near(self.numbers(line + " --labels exact"), unseen_test_rows=1)
+
+    def test_a_rare_spelling_matters_only_on_a_test_row(self):
+        large = pd.concat([self.table] * 300, ignore_index=True).replace("NA", "Chad")
+        line = self.saved(large, country=large.country.mask(large.index == 1, "chad"))
+        self.assertRegex(self.command(line)[2], "^note: .*'Chad' and 'chad'")
+        self.fails(
+            self.saved(large, country=large.country.mask(large.index == 0, "chad")), "'chad'"
+        )
+
+    def test_bad_cells_are_located(self):
+        self.fails(self.edited("y", 9, "3l.4"), "'y', line 11: '3l.4'")
+        self.fails(self.edited("y", 9, "12,5"), "line 11: '12,5'.*--decimal ,")
+        self.fails(self.edited("y", 9, "inf"), "line 11.*infinite")
+        self.fails(self.edited("pred", 3, ""), "'pred', line 5.*missing")
+        self.fails(self.saved(y=self.table.y.map("{} kg".format)), "kg' is not a number")
+        self.fails(self.saved().replace("country", "contry"), "did you mean 'country'")
+
+    def test_a_shifted_row_is_refused(self):
+        Path("t.csv").write_text(self.table.to_csv(index=False) + "NA,12,1,0,\n", "utf-8")
+        self.fails(f"t.csv {FLAGS}", "line 26 has more fields")
+
+    def test_a_stray_quote_is_not_a_long_cell(self):
+        self.is_clean(self.saved(name="two\nlines, with commas, in, one, cell"))
+        self.fails(self.saved(name="a\nb", y=["x", *self.table.y[1:]][::-1]), "line 48")
+        text = self.table.assign(name=["ditto", "a", "ditto", *"b" * 21]).to_csv(index=False)
+        Path("t.csv").write_text(text.replace("ditto", '"'), "utf-8")
+        self.fails(f"t.csv {FLAGS}", "stray quotation mark")
+
+    def test_sentinels_match_by_value(self):
+        line = self.saved(y=["n/a", "-99.00", *self.table.y[2:]]) + " --na=-99"
+        self.assertEqual(self.numbers(line)["dropped_rows"], {"no target": 2})
+
+    def test_long_ids_in_json_stay_apart(self):
+        ids = 2**60 + pd.factorize(self.table.country)[0]
+        lines = self.table.assign(country=ids).to_json(orient="records", lines=True)
+        Path("t.jsonl").write_text(lines + '{"country": null}\n')
+        self.is_clean(f"t.jsonl {FLAGS}")
+
+    def test_classes_however_they_are_typed(self):
+        t, flags = self.table, FLAGS + " --metric accuracy"
+        H = ((t.y > 0) == (t.pred > 0))[t.is_test == 1].mean()
+        for yes, no in (("TRUE", "FALSE"), ("1", "0"), ("7B", "13B"), ("1", "other")):
+            y, pred = (np.where(column > 0, yes, no) for column in (t.y, t.pred))
+            line = self.saved(flags=flags, y=y, pred=np.where(t.is_test, pred, "NA"))
+            self.near(self.numbers(line), H=H)
+        self.fails(self.saved(y=t.y.map("about {}".format)), "nearly every value is new")
+
+    def test_thousands_or_decimals(self):
+        large = self.table.assign(y=(self.table.y + 50) * 100, pred=(self.table.pred + 50) * 100)
+        self.is_clean(self.saved(large, y=large.y.map("{:,.2f}".format)))
+        line = self.saved(large, y=large.y.map("{:,.0f}".format))
+        self.fails(line, "decimals or thousands")
+        self.is_clean(line + " --decimal .")
+
+    def test_dates(self):
+        days = pd.Timestamp("2001-01-01") + pd.to_timedelta(np.arange(24) * 45, "D")
+        B, flags = (
+            tn.report(days, self.table.country, self.table.is_test == 0)["B"],
+            FLAGS.split(" --pred")[0],
+        )
+        for style in ("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%Y/%m/%d"):
+            self.near(self.numbers(self.saved(flags=flags, y=days.strftime(style))), B=B)
+        self.fails(
+            self.saved(flags=flags, y=days.strftime("%m/03/%Y")), "day and month are ambiguous"
+        )
+
+    def test_incomplete_rows_leave_with_their_features(self):
+        call = sample(axes=1)
+        table = pd.DataFrame({"y": call["y"][:, 0], "g": call["g"], "test": 1 - call["train"]})
+        table.loc[[3, 4], "y"], table.loc[50, "g"], table.loc[70, "test"] = np.nan, np.nan, np.nan
+        np.save("x.npy", call["X"])
+        R = self.numbers(self.saved(table, "--y y --group g --test test --features x.npy"))
+        self.assertEqual(R["dropped_rows"], {"no target": 2, "no group": 1, "no split flag": 1})
+        kept = table.notna().all(axis=1).to_numpy()
+        self.near(R, CPG=tn.report(**{name: values[kept] for name, values in call.items()})["CPG"])
+
+    def test_files_that_are_no_table(self):
+        for content, cause in (
+            (b"", "empty"),
+            (b"country,y,is_test,pred\n", "no rows"),
+            (bytes(range(256)), "not text"),
+        ):
+            Path("t.csv").write_bytes(content)
+            self.fails(f"t.csv {FLAGS}", cause)
+        self.fails(f"absent.csv {FLAGS}", "no such file")
+
+    def test_the_reference_inputs(self):
+        refusals = {"three_way_split": "--test-value test", "label_in_two_cases": "--labels merge"}
+        later = ("first_class_probability", "repeated_header", "stata_missing", "utf8_minus")
+        for path in (p for p in reference("inputs").glob("*.?sv") if p.stem not in later):
+            line = f"'{path}' {FLAGS}"
+            if path.stem in (*refusals, "typo_in_number"):
+                self.fails(line, "'validation'|'FR' and 'fr'|'y', line 11: '3l.4'")
+            if path.stem != "typo_in_number":
+                R = self.numbers(f"{line} {refusals.get(path.stem, '')}")
+                self.near(R, 1e-4, n_test=9, n_groups_test=3, B=0.9912, H=0.9995, CPG=0.9385)
