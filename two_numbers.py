@@ -93,7 +93,14 @@ try:
         serial_blas,
     )
     from _two_numbers.ridge import INNER_FOLDS
-    from _two_numbers.splits import deal, folds_of, splitter_partition, straddles, train_partition
+    from _two_numbers.splits import (
+        Fold,
+        deal,
+        folds_of,
+        splitter_partition,
+        straddles,
+        train_partition,
+    )
     from _two_numbers.targets import Target, read_covariates, read_target, ready_predictions
     from _two_numbers.text import left_out
     from _two_numbers.votes import (
@@ -425,6 +432,7 @@ class _Study:
     """A checked call of `report` or `compare`."""
 
     task: Task
+    partitions: list[Ints]
     target: Target
     metric: Metric
     groups: Labels
@@ -512,14 +520,14 @@ def _design(groups: Labels, parent: Labels | None, covariates: pd.DataFrame | No
     return design if covariates is None else replace(design, covariates=read_covariates(covariates))
 
 
-def _check_partitions(task: Task, clusters: Labels | None, readouts: bool) -> None:
+def _check_partitions(partitions: list[Ints], clusters: Labels | None, readouts: bool) -> None:
     if clusters:
-        torn = np.unique(clusters.codes[straddles(clusters.codes, task.partitions[0])])
+        torn = np.unique(clusters.codes[straddles(clusters.codes, partitions[0])])
         require(
             not torn.size,
             f"the split cuts `clusters` in two ({listing(clusters.names[torn])}); keep each whole",
         )
-    for partition in task.partitions if readouts else []:
+    for partition in partitions if readouts else []:
         for fit, _ in folds_of(partition):
             require(len(fit) >= 10, f"a readout needs at least 10 training rows, not {len(fit)}")
             require(
@@ -551,8 +559,9 @@ def _study(call: Mapping[str, Any]) -> _Study:
         if isinstance(call[name], (pd.Series, pd.DataFrame)) and "pred" in given:
             check_alignment({name: call[name][partitions[0] >= 0], "pred": call["pred"]})
     design = _design(groups, parent, covariates)
-    task = Task(target.values, design, codes_of(clusters), partitions, options)
-    _check_partitions(task, clusters, "X" in given)
+    every = [Fold(held, n_rows) for partition in partitions for _, held in folds_of(partition)]
+    task = Task(target.values, design, codes_of(clusters), every, options)
+    _check_partitions(partitions, clusters, "X" in given)
     folds = call["folds"]
     settings = {"version": __version__, **vars(options), "metric": metric.name} | {
         "y": target.names,
@@ -567,7 +576,18 @@ def _study(call: Mapping[str, Any]) -> _Study:
         "features": _describe(call["X"]),
     }
     coded = {n: as_labels(level, str(n), n_rows, complete=False) for n, level in levels.items()}
-    return _Study(task, target, metric, groups, clusters, coded, fold_names, call["pred"], settings)
+    return _Study(
+        task,
+        partitions,
+        target,
+        metric,
+        groups,
+        clusters,
+        coded,
+        fold_names,
+        call["pred"],
+        settings,
+    )
 
 
 def _describe(source: Any) -> Any:
@@ -674,7 +694,7 @@ def _predictions_frame(study: _Study, filled: _Filled) -> pd.DataFrame:
 def _score_numbers(study: _Study, filled: _Filled, draws: Floats) -> Numbers:
     """Everything in the headline's metric, for the first candidate."""
     table, metric, design = filled.table, study.metric, study.task.design
-    strata, partition = study.strata(table), study.task.partitions[0]
+    strata, partition = study.strata(table), study.partitions[0]
     numbers = _headline_numbers(draws, metric, study.task.options, bool(strata.any()))
     if design.covariates.size:
         guess = _baseline_guess(study, design.groups_alone(), partition, table.rows, metric.typical)
@@ -723,7 +743,7 @@ def _candidate_numbers(
 def _level_numbers(study: _Study, filled: _Filled, level: Labels) -> Numbers:
     """One level of the resolution profile, for the first candidate."""
     task, metric, main = study.task, study.metric, filled.table
-    partition, design = task.partitions[0], Design.of(level.codes + 1)  # 0: no label
+    partition, design = study.partitions[0], Design.of(level.codes + 1)  # 0: no label
     means, seen, _ = _held_out_baseline(task.y, design, partition)
     main = replace(main, group=design.groups[main.rows])
     large = np.bincount(main.cell)[main.cell] >= task.options.min_cell
@@ -758,14 +778,14 @@ def _level_numbers(study: _Study, filled: _Filled, level: Labels) -> Numbers:
 def _repeat_numbers(study: _Study, fits: list[list[Readouts]] | None) -> Numbers:
     """The medians and ranges of B and CPG over the partitions."""
     values: dict[str, list[float]] = {"B": []} | ({"CPG": []} if fits else {})
-    for number, partition in enumerate(study.task.partitions):
+    for number, partition in enumerate(study.partitions):
         filled = _fill_baseline(study, partition)
         strata = study.strata(filled.table)
         values["B"].append(study.metric.score(filled.table.y, filled.behind_b, strata)[0])
         if fits:
             table = _add_readouts(filled, partition, [fits[number]]).table
             values["CPG"].append(_point(table, table.gain(table.step))[0])
-    numbers: Numbers = {"n": len(study.task.partitions)}
+    numbers: Numbers = {"n": len(study.partitions)}
     for key, found in values.items():
         numbers |= {
             f"{key}_median": np.median(found),
@@ -909,21 +929,26 @@ def report(
     """
     study = _study(locals())
     task, fits = study.task, None
-    filled = _fill_baseline(study, task.partitions[0])
+    filled = _fill_baseline(study, study.partitions[0])
     if X is not None:
-        steps = repeats * (task.partitions[0].max() + 1) * (1 if tuning == "loo" else INNER_FOLDS)
+        steps = repeats * (study.partitions[0].max() + 1) * (1 if tuning == "loo" else INNER_FOLDS)
         with progress_bar(progress, steps) as tick:
-            fits = fit_readouts(X, task, tick)
-        filled = _add_readouts(filled, task.partitions[0], fits[:1])
+            fits = _by_partition(fit_readouts(X, task, tick), task)
+        filled = _add_readouts(filled, study.partitions[0], fits[:1])
     return _score(study, filled, fits)[0]
 
 
 # ---- Comparing representations -------------------------------------------------------------------
 
 
+def _by_partition(fits: list[Readouts], task: Task) -> list[list[Readouts]]:
+    size = len(fits) // task.options.repeats
+    return [fits[start : start + size] for start in range(0, len(fits), size)]
+
+
 def _fit_candidate(name: Any, X: Any, task: Task) -> list[list[Readouts]]:
     try:
-        return fit_readouts(X, task)
+        return _by_partition(fit_readouts(X, task), task)
     except InputError as error:
         raise InputError(f"candidate {name!r}: {error}") from None
 
@@ -997,10 +1022,12 @@ def compare(
     call = inspect.signature(report).bind(y, g, train, X, **options)
     call.apply_defaults()
     study, names = _study(call.arguments), as_plain(list(X))
-    partition, sampling = study.task.partitions[0], study.task.options
+    partition, sampling = study.partitions[0], study.task.options
     filled = _fill_baseline(study, partition)
     fits = _fit_candidates(X, call.arguments, study.task, n_jobs)
-    picks = np.argmin([[[f.inner_loss for f in folds] for folds in fit] for fit in fits], axis=0)
+    picks = np.argmin(
+        [[[f.error_additive for f in folds] for folds in fit] for fit in fits], axis=0
+    )
     selected = [[fits[c][p][f] for f, c in enumerate(chosen)] for p, chosen in enumerate(picks)]
     filled = _add_readouts(filled, partition, [selected[0], *(fit[0] for fit in fits)])
     best, (_, *gains), draws = _score(study, filled, selected)

@@ -75,6 +75,10 @@ def ratio(numerator: Any, denominator: Any) -> Any:
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
+def nothing() -> None:
+    """The callback for a caller that wants none."""
+
+
 def runs_of(ordered: Ints) -> list[slice]:
     """The stretches over which an ordered array is constant."""
     edges = [0, *(np.flatnonzero(np.diff(ordered)) + 1), len(ordered)]

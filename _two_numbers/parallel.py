@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from _two_numbers.arrays import nothing
+
 
 @contextmanager
 def progress_bar(wanted: bool | None, total: int) -> Iterator[Callable[[], Any]]:
@@ -14,7 +16,7 @@ def progress_bar(wanted: bool | None, total: int) -> Iterator[Callable[[], Any]]
     in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
     on_screen = in_notebook or (sys.stdout.isatty() and sys.stderr.isatty())
     if not (on_screen if wanted is None else wanted):
-        yield bool
+        yield nothing
         return
     from tqdm import tqdm
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from _two_numbers.arrays import Floats, Ints, column_dots
+from _two_numbers.arrays import Floats, Ints, column_dots, nothing, ratio
 from _two_numbers.effects import Design, LeastSquares
 from _two_numbers.errors import require
 from _two_numbers.features import Features, open_features
 from _two_numbers.options import Options
 from _two_numbers.ridge import INNER_FOLDS, GramRoute, KernelRoute, Ridge, Route, kernel_of
 from _two_numbers.solvers import dot
-from _two_numbers.splits import deal, folds_of
+from _two_numbers.splits import Fold, deal
 
 # ---- The three readouts --------------------------------------------------------------------------
 
@@ -54,25 +54,29 @@ def _normalised(features: Features, standardize: bool) -> Features:
     return replace(features, scale=1 / np.sqrt(np.where(variance > 0, variance, np.inf)))
 
 
-def _ridge_pairs(y: Floats, design: Design, inner: Ints, loo: bool) -> list[tuple[Ridge, Ridge]]:
+def _ridge_pairs(
+    y: Floats, design: Design, inner: Ints, loo: bool, given: Floats | None
+) -> list[tuple[Ridge, Ridge]]:
     """The (plain, joint) regressions of each inner fold, then those of all training rows.
 
     The plain one has the standard and the additive targets side by side: they share a matrix.
-    Under `loo` only the last pair is needed, and its additive targets are cross-fitted.
+    Under `loo` only the last pair is needed, and its additive targets are cross-fitted. Residuals
+    that are `given` take the place of those that `design` leaves.
     """
     pairs, ungrouped = [], Design.of(np.zeros(len(y), np.intp))
-    crossed, width = np.empty_like(y), y.shape[1]
+    crossed = np.empty_like(y)
     for held in (*range(INNER_FOLDS), None):
         fit = np.flatnonzero(inner != held) if held is not None else np.arange(len(y))
         mean, baseline = LeastSquares(ungrouped, fit), LeastSquares(design, fit)
-        targets = np.hstack([mean.residuals(y), baseline.residuals(y)])
-        joint = Ridge(baseline, targets[:, width:], True, held)
+        within = baseline.residuals(y if given is None else given)
+        additive = within if given is None else mean.residuals(given)
         if loo and held is not None:
-            crossed[inner == held] = joint.targets[inner == held]
+            crossed[inner == held] = within[inner == held]
             continue
-        if loo:
-            targets = np.hstack([targets[:, :width], crossed])
-        pairs.append((Ridge(mean, targets, False, held), joint))
+        if loo and given is None:
+            additive = crossed
+        plain = Ridge(mean, np.hstack([mean.residuals(y), additive]), False, held)
+        pairs.append((plain, Ridge(baseline, within, True, held)))
     return pairs
 
 
@@ -86,7 +90,9 @@ class Readouts:
     alpha_additive: float
     alpha_joint: float
     alpha_at_edge: bool
-    inner_loss: float
+    # The tuning error at the chosen penalty, as a share of that with no features at all.
+    error_additive: float
+    error_joint: float
 
 
 @dataclass(frozen=True)
@@ -96,8 +102,14 @@ class Task:
     y: Floats
     design: Design
     clusters: Ints | None
-    partitions: list[Ints]
+    folds: list[Fold]  # of every partition
     options: Options
+    # Under a crossed baseline: its cross-fitted residuals on each fold's training rows.
+    residuals: list[Floats] | None = None
+
+    def inner_folds(self, fit: Ints) -> Ints:
+        units = None if self.clusters is None else self.clusters[fit]
+        return deal(len(fit), INNER_FOLDS, np.random.default_rng(self.options.seed), units)
 
 
 def _tune(
@@ -118,15 +130,15 @@ def _fit_fold(
     features: Features,
     kernel: Floats | None,
     task: Task,
-    fit: Ints,
-    held: Ints,
+    fold: Fold,
+    residuals: Floats | None,
     tick: Callable[[], Any],
 ) -> Readouts:
     """Tune and fit the three readouts on the rows `fit`. No other row's target is read.
 
     `kernel`, if the folds share one, is that of all rows of `features` as they stand.
     """
-    options, width = task.options, task.y.shape[1]
+    options, width, fit, held = task.options, task.y.shape[1], fold.fit, fold.held
     training = replace(features, rows=features.rows[fit])
     if kernel is None:
         wide = _is_wide(len(fit), features.width)
@@ -134,11 +146,12 @@ def _fit_fold(
         kernel = kernel_of(training) if wide else None
     else:
         kernel = kernel.take(fit, 0).take(fit, 1)
-    units = None if task.clusters is None else task.clusters[fit]
-    inner = deal(len(fit), INNER_FOLDS, np.random.default_rng(options.seed), units)
+    inner = task.inner_folds(fit)
     centre = task.y[fit].mean(0)
     y = task.y[fit] - centre
-    *tuning, (plain, joint) = _ridge_pairs(y, task.design.take(fit), inner, options.tuning == "loo")
+    *tuning, (plain, joint) = _ridge_pairs(
+        y, task.design.take(fit), inner, options.tuning == "loo", residuals
+    )
     intercept = plain.targets.mean(0)  # not zero for cross-fitted residuals
     plain = replace(plain, targets=plain.targets - intercept)
     route = (
@@ -149,6 +162,8 @@ def _fit_fold(
 
     penalties, losses = _tune(route, tuning or [(plain, joint)], options.alphas, tick)
     best = losses.argmin(0)
+    unfitted = _tune(route, tuning or [(plain, joint)], [1e12 * route.trace], nothing)[1][0]
+    shares = np.nan_to_num(ratio(losses.min(0), unfitted), nan=1.0)
     both = route.solve(plain, penalties[best[:2]])
     plain_fit = route.weights(plain, np.hstack([both[:, :width], both[:, -width:]]))
     joint_fit = route.weights(joint, route.solve(joint, penalties[best[2:]]))
@@ -166,20 +181,22 @@ def _fit_fold(
         alpha_additive=penalties[best[1]],
         alpha_joint=penalties[best[2]],
         alpha_at_edge=len(penalties) > 1 and bool({0, len(penalties) - 1} & set(best[1:])),
-        inner_loss=losses[best[1], 1],
+        error_additive=shares[1],
+        error_joint=shares[2],
     )
 
 
-def fit_readouts(X: Any, task: Task, tick: Callable[[], Any] = bool) -> list[list[Readouts]]:
-    """Open one candidate's features and fit each fold of each partition."""
+def fit_readouts(X: Any, task: Task, tick: Callable[[], Any] = nothing) -> list[Readouts]:
+    """Open one candidate's features and fit each fold. `tick` is called after each tuning step."""
     features = open_features(X, len(task.y))
     n_rows, kernel = len(task.y), None
-    shared = task.partitions[0].min() == 0 and not task.options.standardize  # every row trains
+    shared = len(task.folds) > 1 and not task.options.standardize
     with np.errstate(invalid="ignore", over="ignore"):  # `check` names the row behind these
         if shared and _is_wide(n_rows, features.width):
             features = _normalised(features, standardize=False)
             kernel = kernel_of(features)
+        residuals = task.residuals or itertools.repeat(None)
         return [
-            [_fit_fold(features, kernel, task, *rows, tick) for rows in folds_of(partition)]
-            for partition in task.partitions
+            _fit_fold(features, kernel, task, fold, given, tick)
+            for fold, given in zip(task.folds, residuals)
         ]

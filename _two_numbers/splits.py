@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -62,3 +63,16 @@ def folds_of(partition: Ints) -> Iterator[tuple[Ints, Ints]]:
     """Yield the training rows and the held-out rows of each fold."""
     for number in range(partition.max() + 1):
         yield np.flatnonzero(partition != number), np.flatnonzero(partition == number)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows that are held out together, and the rows that train the fits which score them."""
+
+    held: Ints
+    n_rows: int
+    only: Ints | None = None  # the training rows, where they are not all the others
+
+    @property
+    def fit(self) -> Ints:
+        return np.delete(np.arange(self.n_rows), self.held) if self.only is None else self.only
