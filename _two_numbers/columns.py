@@ -28,6 +28,7 @@ from _two_numbers.inputs import (
 )
 from _two_numbers.options import Options
 from _two_numbers.tables import FileOptions, blanks, header_key
+from _two_numbers.targets import CLASS_METRICS
 from _two_numbers.text import left_out
 from _two_numbers.votes import SHARES, both_orders, read_votes
 
@@ -140,7 +141,7 @@ def _model_columns(
 
 def _essentials(args: argparse.Namespace, table: Table, fold: str | None) -> Numbers:
     """The columns without which a row is left out: its target, its group and its split."""
-    classes, split = args.metric in ("accuracy", "auroc"), args.test or args.train
+    classes, split = args.metric in CLASS_METRICS, args.test or args.train
     targets = [table.values(name, classes) for name in table.names(args.y, ",")]
     test = table.test_rows(split, args.test_value, bool(args.test)) if split else None
     needed = {

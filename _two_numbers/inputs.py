@@ -16,10 +16,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from _two_numbers.arrays import Floats, Ints
+from _two_numbers.arrays import Floats, Ints, Mask
 from _two_numbers.errors import InputError, listing, require
 
 _ORACLE_PREFIX = "oracle ["
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
+QUARTER = r"^(\d{4})[- ]?[Qq]([1-4])$"
 
 
 def natural_order(label: Any) -> tuple[float, list[Any]]:
@@ -28,9 +30,6 @@ def natural_order(label: Any) -> tuple[float, list[Any]]:
         return float(label), []
     parts = re.split(r"(\d+)", str(label))
     return math.inf, [int(part) if i % 2 else part for i, part in enumerate(parts)]
-
-
-# ---- Columns -------------------------------------------------------------------------------------
 
 
 def is_tensor(values: Any) -> bool:
@@ -48,6 +47,69 @@ def as_dense(values: Any) -> Any:
     return values.toarray() if hasattr(values, "tocsr") else values
 
 
+def _beyond_whole(column: pd.Series) -> Mask:
+    """The floats that are too large to tell neighbouring whole numbers apart."""
+    if column.dtype.kind != "f":
+        return np.zeros(len(column), bool)
+    precision = np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1
+    return np.abs(column.to_numpy(float, na_value=np.nan)) >= 2.0**precision
+
+
+def _unwrapped(item: Any) -> Any:
+    """An item of a list, with None for whatever NumPy or Arrow marks as missing."""
+    if isinstance(item, (list, tuple)):
+        return [_unwrapped(part) for part in item]
+    if np.ma.isMaskedArray(item):
+        return item.tolist()
+    return item.as_py() if hasattr(item, "as_py") else item
+
+
+def _from_polars(column: Any) -> Any:
+    values = column.to_numpy()
+    if column.dtype.is_integer() and values.dtype.kind == "f":
+        return np.array(column.to_list(), object)
+    return values
+
+
+def to_pandas(values: Any) -> pd.DataFrame:
+    """Any container as a frame, in which gaps stay gaps and long integers keep their digits.
+
+    Left to themselves, pandas, Polars and Arrow all turn integers with a gap into floats.
+    """
+    values, library = as_dense(values), type(values).__module__.split(".")[0]
+    if library == "pyarrow":
+        return pd.DataFrame(values.to_pandas(integer_object_nulls=True))
+    if library == "polars":
+        columns = values.get_columns() if hasattr(values, "get_columns") else [values]
+        frame = pd.DataFrame({column.name: _from_polars(column) for column in columns})
+        unnamed = all(name in ("", f"column_{i}") for i, name in enumerate(frame.columns))
+        return frame.set_axis(range(len(columns)), axis=1) if unnamed else frame
+    if library != "pandas" and hasattr(values, "to_numpy"):
+        return pd.DataFrame(np.asarray(values))
+    if np.ma.isMaskedArray(values) and values.dtype.kind in "iu":
+        values = values.tolist()
+    if isinstance(values, dict):
+        values = {key: _whole_column(column) for key, column in values.items()}
+    frame = pd.DataFrame(values)
+    if not isinstance(values, (list, tuple)):
+        return frame
+    objects = (column for column in columns_of(frame) if column.dtype == "O")
+    masked = len(values) > 0 and np.ma.isMaskedArray(values[0])
+    if masked or any(pd.api.types.infer_dtype(column) != "string" for column in objects):
+        values = _unwrapped(values)
+        frame = pd.DataFrame(values).set_axis(frame.columns, axis=1)
+    if any(_beyond_whole(column).any() for column in columns_of(frame)):
+        return pd.DataFrame(values, dtype=object).set_axis(frame.columns, axis=1)
+    return frame
+
+
+def _whole_column(values: Any) -> Any:
+    """One entry of a dict of columns."""
+    if isinstance(values, (pd.Series, dict)) or np.isscalar(values):
+        return values
+    return to_pandas(values).squeeze(axis=1).to_numpy()
+
+
 def as_frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
     """Any one- or two-dimensional array-like as a frame whose columns have names."""
     require(
@@ -56,19 +118,25 @@ def as_frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
     )
     values = as_dense(values)
     require(getattr(values, "ndim", 1) in (1, 2), f"`{name}` must have one or two dimensions")
-    if hasattr(values, "get_columns"):  # a Polars frame
-        values = {column.name: column.to_numpy() for column in values.get_columns()}
-    elif hasattr(values, "to_numpy") and not type(values).__module__.startswith("pandas"):
-        values = {getattr(values, "name", "") or name: np.asarray(values)}
-    frame = pd.DataFrame(values)
+    frame = to_pandas(values)
     require(frame.size, f"`{name}` is empty")
     require(
         n_rows in (None, len(frame)), f"`{name}` has {len(frame):,} rows; expected {n_rows or 0:,}"
     )
-    if not all(isinstance(column, str) for column in frame.columns):
-        width = frame.shape[1]
-        frame = frame.set_axis([f"{name}{i}" if width > 1 else name for i in range(width)], axis=1)
-    return frame
+    if all(isinstance(column, str) for column in frame.columns):
+        return frame
+    if frame.shape[1] == 1:
+        return frame.set_axis([name], axis=1)
+    return (
+        frame.add_prefix(name)
+        if is_numbered(frame)
+        else frame.set_axis([str(column) for column in frame.columns], axis=1)
+    )
+
+
+def is_numbered(frame: pd.DataFrame) -> bool:
+    """Whether the columns have pandas' default numbers in the place of names."""
+    return frame.columns.dtype.kind != "b" and list(frame.columns) == list(range(frame.shape[1]))
 
 
 def columns_of(frame: pd.DataFrame) -> list[pd.Series]:
@@ -118,12 +186,25 @@ def kind_of(column: pd.Series) -> str:
         return "numbers"
     if column.dtype.kind == "M" or inferred in ("datetime", "datetime64", "date", "period"):
         return "dates"
-    if inferred == "string" and present.head(100).str.match(r"\d{4}-\d\d-\d\d").all():
-        return "dates"
+    if inferred == "string":
+        distinct = pd.Series(present.unique(), dtype=object)
+        if distinct.str.match(rf"\d{{4}}-\d\d-\d\d|{QUARTER}").mean() > 0.5:
+            return "dates"
     return "labels"
 
 
-def _numbers(column: pd.Series) -> Floats:
+def iso_dates(column: pd.Series) -> pd.Series:
+    """Dates, or their text as 2000-01-31 or 2000Q1, with NaT for anything else."""
+
+    def first_day(quarter: re.Match[str]) -> str:
+        return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}-01"
+
+    if pd.api.types.infer_dtype(column) == "string":
+        column = column.str.replace(QUARTER, first_day, regex=True)
+    return pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
+
+
+def as_numbers(column: pd.Series) -> Floats:
     """A column as floats, with NaN where it is missing. Dates become fractional years."""
     require(column.dtype.kind not in "cm", f"column {column.name!r} must hold real numbers")
     if column.dtype.kind in "biuf":
@@ -131,20 +212,20 @@ def _numbers(column: pd.Series) -> Floats:
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if kind_of(column) == "dates":
-        dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
+        dates = iso_dates(column)
         reject(dates.isna() & column.notna(), column, "{} is not a date")
         return _fractional_years(dates)
     present = column.notna() & (column.astype(object).where(column.notna()) != "")
-    numbers = pd.to_numeric(column.astype(object).where(present), errors="coerce")
-    reject(numbers.isna() & present, column, "{} is not a number")
-    return numbers.to_numpy(float)
+    cells = column.astype(object).where(present, np.nan)
+    reject(pd.to_numeric(cells, errors="coerce").isna() & present, column, "{} is not a number")
+    return cells.to_numpy().astype(float)  # pandas 2 would drop the digits after many zeros
 
 
 def as_finite(frame: pd.DataFrame, what: str) -> Floats:
     """A frame as an (n, k) array of floats in which nothing is missing."""
     matrix = np.empty(frame.shape)
     for i, column in enumerate(columns_of(frame)):
-        matrix[:, i] = numbers = _numbers(column)
+        matrix[:, i] = numbers = as_numbers(column)
         reject(np.isnan(numbers), column, f"the {what} is missing")
         reject(np.abs(numbers) > 1e100, column, f"the {what} is infinite, or beyond 1e100")
     return matrix
@@ -164,16 +245,43 @@ class Labels:
         codes = np.append(np.argsort(order), -1)[self.codes]
         return replace(self, codes=codes, names=self.names[order])
 
+    @property
+    def original(self) -> NDArray[Any]:
+        """Each row's own label, in a type that sorts as the user's did. None is missing."""
+        if (self.codes < 0).any():
+            return np.append(self.names, np.array([None]))[self.codes]
+        names = pd.Series(self.names, dtype=object).infer_objects().to_numpy()
+        if len({isinstance(name, str) for name in names}) > 1:  # numbers and text do not sort
+            names = names.astype(str)
+        return names[self.codes]
+
+
+def _coded(column: pd.Series) -> tuple[Ints, list[Any]]:
+    """A column as codes into its distinct labels, with -1 for a blank."""
+    reject(
+        _beyond_whole(column),
+        column,
+        "{} is a float too large to keep an identifier's last digits, so labels may have merged; "
+        "load the column as text or as integers",
+    )
+    codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
+    labels = distinct.tolist()
+    if column.dtype == "O":
+        twice = pd.Index([str(label) for label in labels]).duplicated()
+        ask = "{} is there both as text and as a number; give the column one type"
+        reject(np.append(twice, False)[codes], column, ask)
+    # Arrow tells NaN from null, and so gives it a code.
+    blank = [not label.strip() if isinstance(label, str) else label != label for label in labels]
+    return np.where(np.array([*blank, True])[codes], -1, codes), labels
+
 
 def as_labels(values: Any, name: str, n_rows: int | None, *, complete: bool = True) -> Labels:
     """Code one column of labels, or several that make a key together. A blank is missing."""
     frame = as_frame(values, name, n_rows)
     key, is_oracle = np.zeros(len(frame), np.intp), False
     for column in columns_of(frame):
-        codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
-        listed = distinct.tolist()
-        blank = [isinstance(label, str) and not label.strip() for label in listed]
-        missing = np.array([*blank, True])[codes]
+        codes, listed = _coded(column)
+        missing = codes < 0
         if complete:
             reject(missing, column, f"the `{name}` label is missing; fill it or drop the row")
         is_oracle |= any(str(label).startswith(_ORACLE_PREFIX) for label in listed[:1])
@@ -219,7 +327,7 @@ def oracle(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
     columns = [
         c.astype(str) if c.dtype in ("f2", "f4") else c for c in columns_of(as_frame(y, "y"))
     ]
-    values = np.column_stack([_numbers(column.mask(column.isin(["nan"]))) for column in columns])
+    values = np.column_stack([as_numbers(column.mask(column.isin(["nan"]))) for column in columns])
     widths = np.atleast_1d(np.asarray(width, float))
     require(
         len(widths) in (1, values.shape[1]) and np.all((widths > 0) & np.isfinite(widths)),
@@ -234,9 +342,6 @@ def oracle(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
         for cell in zip(corners * widths, (corners + 1) * widths)
     ]
     return np.array([*names, None], object)[codes]
-
-
-NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
 
 
 def spelling(label: Any) -> str:

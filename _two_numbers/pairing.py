@@ -1,0 +1,194 @@
+"""Which column of predictions belongs to which axis or class.
+
+One rule serves both. If the columns' names say which is which, they decide. If they say nothing,
+the order does. If they say only part of it, the predictions are refused.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from _two_numbers.errors import InputError, listing, require
+from _two_numbers.inputs import spelling
+
+_CHANCE = {"p", "pr", "prob", "probs", "proba", "probability", "logit", "logits", "class"}
+_FILLERS = _CHANCE | {"pred", "preds", "predicted", "prediction", "score", "hat", "of"}
+_NEGATIONS = {"not", "non", "no", "neg", "minus", "anti"}
+_YES = {"1", "true", "yes", "pos", "positive"}
+_NO = {"0", "-1", "false", "no", "neg", "negative"}
+
+
+def words_of(name: str, signed: bool = False) -> tuple[str, ...]:
+    """A name's words, numbers and symbols, without its separators, case or number format.
+
+    A hyphen is a separator, unless `signed` makes it the sign of the number after it.
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    number = r"-?\d+(?:\.\d+)?" if signed else r"\d+(?:\.\d+)?"
+    found = re.findall(rf"{number}|[^\W\d_]+|[<>=+#]", spaced.replace("−", "-"))
+    return tuple("lon" if word == "lng" else word for word in map(spelling, found))
+
+
+@dataclass(frozen=True)
+class _Name:
+    """A name as it was written, and the words of it that count."""
+
+    text: str
+    words: tuple[str, ...]
+
+    @cached_property
+    def joined(self) -> str:
+        return _join(self.words)
+
+    @cached_property
+    def runs(self) -> set[str]:
+        """Every run of neighbouring words."""
+        ends = range(len(self.words) + 1)
+        return {_join(self.words[start:end]) for end in ends for start in range(end)}
+
+    @cached_property
+    def telling(self) -> list[str]:
+        return [word for word in self.words if word not in _FILLERS]
+
+
+def _join(words: Sequence[str]) -> str:
+    """Words run together, so that `non_toxic` is `nontoxic`, though `1_2` is not `12`."""
+    return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(words))
+
+
+def _parsed(columns: Sequence[str], labels: Sequence[str]) -> tuple[list[_Name], list[_Name]]:
+    signed = any(re.match(r"[-−]\d", label) for label in labels)
+    return (
+        [_Name(text, words_of(text, signed)) for text in columns],
+        [_Name(text, words_of(text, signed)) for text in labels],
+    )
+
+
+def _own_parts(parts: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+    """Each sequence without the start and the end that all of them share. None is left empty."""
+    room = max(min(map(len, parts)) - 1, 0)
+    start = min(len(os.path.commonprefix([list(part) for part in parts])), room)
+    end = min(len(os.path.commonprefix([list(part)[::-1] for part in parts])), room - start)
+    return [part[start : len(part) - end] for part in parts]
+
+
+def _own_words(names: list[_Name]) -> list[_Name]:
+    parts = _own_parts([name.words for name in names])
+    return [_Name(name.text, tuple(part)) for name, part in zip(names, parts)]
+
+
+def _own_letters(names: list[_Name]) -> list[_Name]:
+    """For names without separators, such as `px` and `py`. Numbers are never cut."""
+    parts = _own_parts([re.findall(r"[-.\d]+|.", name.joined) for name in names])
+    return [_Name(name.text, ("".join(part),)) for name, part in zip(names, parts)]
+
+
+def _abbreviates(column: _Name, label: _Name) -> bool:
+    """Whether a word of the column and the label start alike, as `lat` and `latitude` do."""
+    pairs = (sorted((word, label.joined), key=len) for word in column.telling)
+    return any(len(part) > 2 and part.isalpha() and full.startswith(part) for part, full in pairs)
+
+
+def _named(column: _Name, labels: list[_Name]) -> list[int]:
+    """The places of the labels that a column's name could mean."""
+    held = [i for i, label in enumerate(labels) if label.joined in column.runs]
+    if held:  # `p_not_spam` holds `spam` too, but only as a part of `not spam`
+        longest = max((labels[i] for i in held), key=lambda label: len(label.joined))
+        held = [
+            i
+            for i in held
+            if labels[i].joined == longest.joined or labels[i].joined not in longest.joined
+        ]
+        written = [i for i in held if labels[i].text in column.text]
+        if written and len({labels[i].joined for i in held}) == 1:  # such as `A` and `A-`
+            return [max(written, key=lambda i: len(labels[i].text))]
+        return held
+    if len(labels) == 2:
+        for sides in ((_NO, _YES), (_YES, _NO)):
+            if all(label.joined in side for label, side in zip(labels, sides)):
+                return [i for i, side in enumerate(sides) if _join(column.telling) in side]
+    return [i for i, label in enumerate(labels) if _abbreviates(column, label)]
+
+
+def _resembles(column: _Name, label: _Name) -> bool:
+    """Whether a label hides inside a word, as `normal` does in `abnormal`."""
+    return len(label.joined) > 2 and any(label.joined in word for word in column.telling)
+
+
+def _are_counted(columns: list[_Name]) -> bool:
+    """Whether the names only count the columns, from 0 or from 1."""
+    own = [column.joined for column in _own_words(columns)]
+    return any(own == [str(first + i) for i in range(len(own))] for first in (0, 1))
+
+
+def pair_columns(columns: Sequence[str], labels: Sequence[str], classes: bool) -> list[int]:
+    """The place in `labels` of each column's axis or class. There are as many of each."""
+    in_order = list(range(len(labels)))
+    if len(labels) == 1:
+        return in_order
+    whole_columns, whole_labels = _parsed(columns, labels)
+    counted = _are_counted(whole_columns)
+    problem = (
+        f"cannot tell which of the columns {listing(columns)} belongs to which of "
+        f"{listing(labels)}; name each column for one of them, or pass a bare array in that order"
+    )
+    hints: set[tuple[int, int]] = set()
+    for trim in (_own_words, list, _own_letters):
+        candidates = trim(whole_labels)
+        found = [_named(column, candidates) for column in trim(whole_columns)]
+        if sorted(found) == [[place] for place in in_order]:
+            places = [place for (place,) in found]
+            # With the text classes "0" to "11", column 2 of predict_proba is the class "10".
+            require(places == in_order or not (classes and counted), problem)
+            return places
+        if trim is _own_words:
+            hints = {(i, place) for i, places in enumerate(found) for place in places}
+    if counted:
+        return in_order
+    hints |= {
+        (i, place)
+        for i, column in enumerate(_own_words(whole_columns))
+        for place, label in enumerate(whole_labels)
+        if _resembles(column, label)
+    }
+    # Axes that stand in their places leave only one place for the last.
+    last_axis = not classes and len(hints) == len(labels) - 1
+    require(not hints or (last_axis and all(i == place for i, place in hints)), problem)
+    return in_order
+
+
+def class_of_column(column: str, classes: Sequence[str]) -> int:
+    """Which of two classes a single column scores: the one it names, or else the second."""
+    (name,), labels = _parsed([column], classes)
+    found = _named(name, labels)
+    if not found and len(_own_words(labels)[0].joined) > 2:  # `p_high` for `high risk`
+        labels = _own_words(labels)
+        found = _named(name, labels)
+    if not found and not any(_resembles(name, label) for label in labels):
+        return 1
+    if len(found) == 1:
+        label = labels[found[0]]
+        others = {word for word in name.words if word not in label.joined}
+        negated = others & _NEGATIONS and len(name.telling) > 1
+        # A number or a letter may just as well count models or seeds, as in `model_0`.
+        is_word = len(label.joined) > 2 and not re.fullmatch(r"[-.\d]+", label.joined)
+        marked = any(
+            first in _CHANCE and _named(_Name(column, (second,)), labels) == found
+            for first, second in zip(name.words, name.words[1:])
+        )
+        is_label = column == label.text and column.isalpha() and column not in _FILLERS
+        if not negated and (found == [1] or marked or is_label or (is_word and _is_text(name))):
+            return found[0]
+    raise InputError(
+        f"cannot tell whether column {column!r} scores the class {classes[0]!r} or "
+        f"{classes[1]!r}; name it 'p_{classes[0]}' or 'p_{classes[1]}', or give a column for each"
+    )
+
+
+def _is_text(name: _Name) -> bool:
+    return not _join(name.telling).isdigit()
