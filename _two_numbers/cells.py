@@ -17,83 +17,22 @@ import numpy as np
 import pandas as pd
 
 from _two_numbers.errors import InputError, listing, require
-from _two_numbers.inputs import NUMBER, reject, spelling
-from _two_numbers.tables import (
+from _two_numbers.headers import FileOptions, header_key, repeated_headers
+from _two_numbers.inputs import beyond_whole, reject, spelling
+from _two_numbers.notation import (
+    LETTERED_MISSING,
     MISSING,
-    THOUSANDS,
-    FileOptions,
-    blanks,
-    header_key,
-    number_pattern,
-    parse,
+    looks_like,
+    read_dates,
+    read_numbers,
+    rounded_identifiers,
 )
+from _two_numbers.tables import blanks, parse
 
 _FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n"), False)
 _SPLIT_WORDS = {"test": True, "testing": True, "train": False, "training": False}
-_DAY_AND_MONTH = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b"
-_MONTH = (
-    r"\b(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sept?|oct(?:ober)?|(?:sept|nov|dec)(?:ember)?)\b"
-)
-_DATE = rf"(?i)\d{{4}}(?:[./-]\d\d?[./-]\d|-\d\d$|-?q\d$)|(?=.*\d\d).{{0,15}}{_MONTH}"
-_WITH_UNIT = r"(?:[A-Z]{3} )?[(+\-−$€£ ]*\d[\d.,:' ]*[)\-%°€ ]*[A-Za-z/]*$"
-
-
-# ---- Cleaning its columns ------------------------------------------------------------------------
-
-
-def _read_numbers(text: pd.Series, mark: str | None, certain: bool) -> pd.Series:
-    """Numbers as people type them. A thousands mark counts only if it cannot be a decimal."""
-    plain, thousands = text.str.replace("−", "-"), THOUSANDS[mark or "."]
-    marked = plain.str.contains(f"[{thousands}]" if mark else "[.,]", na=False)
-    certain |= plain[marked].str.contains(f"[{thousands}].*[.,]").any()
-    valid = plain.str.fullmatch(number_pattern(mark or "."), na=True)
-    for separator in (thousands, "'", " "):
-        plain = plain.str.replace(separator, "")
-    numbers = pd.to_numeric(plain.str.replace(",", "."), errors="coerce").astype(float)
-    bad, hint = ~valid | (numbers.isna() & text.notna()), ""
-    if bad.any() and thousands in text[bad].iloc[0]:
-        hint = f"; pass --decimal {thousands} if that is the decimal mark"
-    reject(bad, text, "{} is not a number" + hint)
-    ask = "pass --decimal . or --decimal , to name the decimal mark"
-    reject(marked & (not certain), text, f"{{}} could hold decimals or thousands; {ask}")
-    return numbers
-
-
-def _read_dates(text: pd.Series) -> pd.Series:
-    """Dates in any order of day and month that the column itself settles."""
-    parts, ask = text.str.extract(_DAY_AND_MONTH), "write dates as YYYY-MM-DD"
-    first, second = parts[0].astype(float), parts[1].astype(float)
-    day_first, month_first = (first > 12).any(), (second > 12).any()
-    short = text.notna() & ~text.str.contains(r"\d{4}", na=False)
-    reject(short, text, f"{{}} is not a date with a year of four digits; {ask}")
-    if day_first == month_first:
-        reject(np.abs(first - second) > 0, text, f"day and month are ambiguous in {{}}; {ask}")
-    iso = text.str.replace(_DAY_AND_MONTH, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
-    dates = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
-    worded = iso[iso.str.contains(_MONTH, case=False, na=False)]
-    if len(worded):
-        dates = dates.fillna(pd.to_datetime(worded, format="mixed", errors="coerce", utc=True))
-    reject(dates.isna() & text.notna(), text, f"{{}} is not a date; {ask}")
-    return dates
-
-
-def _looks_like(sample: list[str], classes: bool) -> str:
-    """Whether text is mostly "numbers", "dates" or "flags", or else "labels"."""
-
-    def share(pattern: str) -> float:
-        return sum(bool(re.match(pattern, cell)) for cell in sample) / len(sample) if sample else 1
-
-    numeric = share(f"[+−-]?[\\d.,' ]+$|{NUMBER}$")
-    if sample and share("(?i)(true|false)$") == 1:
-        return "flags"
-    if classes:  # 1, 2 and "other" are classes; 0.1, 0.2 and "0.3x" are spoilt probabilities
-        return "numbers" if numeric == 1 or share(r"[+−-]?\d*[.,]\d+$") > 0.5 else "labels"
-    if sample and max(share(_DAY_AND_MONTH), share(_DATE)) >= 0.5:
-        return "dates"
-    measured = share(_WITH_UNIT) >= 0.5 and len(set(sample)) > min(10, len(sample) / 2)
-    return "numbers" if numeric >= 0.5 or measured else "labels"  # "12 kg" fails; "7B" is a label
+_MERGED = "{} looks like a long identifier that lost its last digits, so labels may have merged"
 
 
 def _relabelled(column: pd.Series, rename: Callable[[Any], str | None]) -> pd.Series:
@@ -102,6 +41,12 @@ def _relabelled(column: pd.Series, rename: Callable[[Any], str | None]) -> pd.Se
     recoded, names = pd.factorize(np.array([*map(rename, distinct.tolist()), None], object))
     categories = pd.Categorical.from_codes(recoded[codes], names)
     return pd.Series(categories, column.index, name=column.name)
+
+
+def _plain(cell: str) -> str | None:
+    """A cell that may hold a number or a date, in plain characters. None if it is missing."""
+    text = unicodedata.normalize("NFKC", cell).strip()
+    return None if text.lower() in MISSING else text
 
 
 @dataclass(frozen=True)
@@ -113,20 +58,25 @@ class Table:
     reading: FileOptions
     decimal: str | None
     notes: list[str] = field(default_factory=list)
+    order_is_known: bool = True
 
     @classmethod
     def read(cls, path: str, reading: FileOptions) -> Table:
         require(path == "-" or os.path.exists(path), f"no such file: {path}")
-        source, name = (sys.stdin.buffer, "the input") if path == "-" else (Path(path), path)
+        name = "the input" if path == "-" else path
         try:
-            with pd.io.common.get_handle(source, "rb", compression="infer", is_text=False) as file:
-                plain = path != "-" and os.path.isfile(path) and not file.compression["method"]
-                frame, decimal = parse(file.handle.read(), reading, Path(path) if plain else None)
+            parsed = parse(
+                sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(), reading
+            )
+            headers = repeated_headers(parsed.frame, reading.wanted)
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # each parser has its own errors for a damaged file
             raise InputError(f"cannot read {name}: {error}") from error
-        return cls(name, frame, reading, decimal).take(~blanks(frame).all(0))
+        table = cls(
+            name, parsed.frame, reading, parsed.decimal, parsed.notes, parsed.order_is_known
+        )
+        return table.take(~headers & ~blanks(parsed.frame).all(0))
 
     def take(self, rows: Any) -> Table:
         return self if np.all(rows) else replace(self, frame=self.frame[np.asarray(rows)])
@@ -164,7 +114,9 @@ class Table:
         column, missing = self.frame[name], {"", *self.reading.na}
 
         def tidy(value: Any) -> str | None:
-            text = f"{value:.0f}" if isinstance(value, float) and value % 1 == 0 else str(value)
+            text = str(value)
+            if isinstance(value, float) and value % 1 == 0:
+                text = f"{value:.0f}" if abs(value) < 2**53 else f"{value:.16e}"
             bare = unicodedata.normalize("NFC", text).strip("\ufeff\u200b").strip()
             return None if bare in missing else text if self.reading.match == "exact" else bare
 
@@ -175,8 +127,24 @@ class Table:
         words = _relabelled(self.text(name), spelling)
         return words.cat.remove_categories(MISSING.intersection(words.cat.categories))
 
+    def folds(self, spec: str) -> pd.Series:
+        """A column of fold labels. Whole numbers stay numbers, since fold -1 has a meaning."""
+        words = self.words(self.names(spec, "")[0])
+        if all(re.fullmatch(r"-?\d{1,18}", word) for word in words.cat.categories):
+            return words.cat.rename_categories(int)
+        return words
+
+    def check_labels(self, column: pd.Series, distinct: list[str]) -> None:
+        """Refuse labels that are more likely damage or missing values than labels."""
+        keep = "or pass --labels exact to keep it as a label"
+        if rounded := rounded_identifiers(distinct):
+            reject(column.isin(rounded), column, f"{_MERGED}; export the column as text, {keep}")
+        if lettered := [text for text in distinct if text.lower() in LETTERED_MISSING]:
+            ask = f"pass --na {','.join(lettered)} to leave such rows out, {keep}"
+            reject(column.isin(lettered), column, f"{{}} is a missing value in Stata or SAS; {ask}")
+
     def unify(self, column: pd.Series, scored: Any = True) -> pd.Series:
-        """Merge or refuse labels that differ only in case, a full stop or how a number is written.
+        """Merge or refuse labels that differ only in case or in how a number is written.
 
         A stray spelling on no `scored` row and under a thousandth of its label's rows cannot
         matter either way, so it only gets a note.
@@ -184,9 +152,11 @@ class Table:
         if self.reading.match == "exact":
             return column
         counts, merged = column.value_counts(), {}
+        counts = counts[counts > 0]
+        self.check_labels(column, counts.index.tolist())
         usual: dict[str, str] = {}
         for text in counts.index.tolist():
-            merged[text] = other = usual.setdefault(spelling(text.rstrip(".") or text), text)
+            merged[text] = other = usual.setdefault(spelling(text), text)
             if text == other or self.reading.match == "merge":
                 continue
             both = f"column {column.name!r} holds both {other!r} and {text!r}"
@@ -203,7 +173,10 @@ class Table:
         return _relabelled(column, merged.get) if self.reading.match else column
 
     def labels(self, spec: str, scored: Any = True) -> pd.DataFrame:
-        return pd.concat([self.unify(self.text(name), scored) for name in self.names(spec)], axis=1)
+        names = self.names(spec)
+        for column in (self.frame[name] for name in names):
+            reject(beyond_whole(column), column, f"{_MERGED}; save the column as text or integers")
+        return pd.concat([self.unify(self.text(name), scored) for name in names], axis=1)
 
     def test_rows(self, spec: str, test_value: str | None, marks_test: bool) -> pd.Series:
         """A split column as 1 for test, 0 for training and NaN for neither."""
@@ -229,17 +202,26 @@ class Table:
             return column
         return column.mask(column.isin(sentinels.astype("f4" if column.dtype == "f4" else float)))
 
+    def classes(self, name: str) -> pd.Series:
+        """A column of classes, as numbers where those keep every label apart."""
+        values = self.values(name, classes=True)
+        if values.dtype.kind != "f":
+            return values
+        labels = self.unify(self.text(name).where(values.notna()))
+        if labels.nunique() > values.nunique() or beyond_whole(values).any():
+            return labels.astype(object)
+        return values.astype("Int64") if (values.dropna() % 1 == 0).all() else values
+
     def interpreted(self, column: pd.Series, classes: bool) -> pd.Series:
         labels = self.text(column.name)
-        text = labels.astype("string").str.normalize("NFKC").str.strip()
-        text = text.mask(text.str.lower().isin(MISSING))
-        kind = _looks_like(text.dropna().head(1000).tolist(), classes)
+        text = _relabelled(labels, _plain).astype("string")
+        kind = looks_like(text, classes)
         if kind == "numbers":  # a workbook or JSON has numbers as such, which need no reading
             typed = column.astype(object).map(type).isin([int, float]) & text.notna()
-            numbers = _read_numbers(text.mask(typed), self.decimal, bool(self.reading.decimal))
+            numbers = read_numbers(text.mask(typed), self.decimal, bool(self.reading.decimal))
             return numbers.fillna(column[typed].astype(float))
         if kind == "flags":
             flags = text.str.lower().map({"true": True, "false": False}).astype("boolean")
             reject(flags.isna() & text.notna(), text, "{} is neither true nor false")
             return flags
-        return _read_dates(text) if kind == "dates" else self.unify(labels).astype(object)
+        return read_dates(text) if kind == "dates" else self.unify(labels).astype(object)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import fnmatch
 import glob
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -17,6 +18,7 @@ from _two_numbers.arrays import ALL, Mask, Numbers
 from _two_numbers.cells import Table
 from _two_numbers.errors import counted, listing, require
 from _two_numbers.features import ARRAY_SUFFIXES, Stored, load_array
+from _two_numbers.headers import FileOptions, header_key
 from _two_numbers.inputs import (
     as_finite,
     columns_of,
@@ -27,26 +29,34 @@ from _two_numbers.inputs import (
     spelling,
 )
 from _two_numbers.options import Options
-from _two_numbers.tables import FileOptions, blanks, header_key
+from _two_numbers.tables import blanks
 from _two_numbers.targets import CLASS_METRICS
 from _two_numbers.text import left_out
 from _two_numbers.votes import SHARES, both_orders, read_votes
 
 
+def _refuse_total_row(column: pd.Series) -> None:
+    last = column.iloc[-1:]
+    if spelling(last.iloc[0]) in ("total", "totals", "grand total", "sum"):
+        alone = (column == last.iloc[0]).sum() == 1
+        reject([alone], last, "{} looks like a total row; delete it or pass --labels exact")
+
+
 def complete_rows(table: Table, needed: Mapping[str, Any]) -> tuple[Mask, Numbers]:
     """The rows that have everything needed, and how many were dropped for each first cause."""
     keep, dropped = np.ones(len(table.frame), bool), {}
-    for what, values in needed.items():
-        missing = keep & blanks(pd.DataFrame(values)).any(0)
-        keep &= ~missing
-        if missing.any():
-            dropped[f"no {what}"] = int(missing.sum())
+    frames = {what: pd.DataFrame(values) for what, values in needed.items()}
+    for what, frame in frames.items():
+        for name, blank in zip(frame.columns, blanks(frame)):
+            cause = f"no {what}" if frame.shape[1] == 1 else f"no {what} in column {name!r}"
+            if count := int(np.sum(keep & blank)):
+                dropped[cause] = count
+            keep &= ~blank
     require(keep.any(), f"no row is complete: {dropped or 'the table is empty'}")
-    for column in (c for values in needed.values() for c in columns_of(pd.DataFrame(values))):
-        last = column.iloc[-1:]
-        if keep[-1] and spelling(last.iloc[0]) in ("total", "totals", "grand total", "sum"):
-            alone = table.reading.match != "exact" and (column == last.iloc[0]).sum() == 1
-            reject([alone], last, "{} looks like a total row; delete it or pass --labels exact")
+    if keep[-1] and table.reading.match != "exact":
+        for frame in frames.values():
+            for column in columns_of(frame):
+                _refuse_total_row(column)
     return keep, dropped
 
 
@@ -61,8 +71,16 @@ def reading_of(
     return FileOptions(list(labels), list(values), na, args.labels, args.decimal)
 
 
+def _numbered_in_order(paths: list[str]) -> list[str]:
+    """Sort the paths that differ by numbers alone, since a shell puts layer10 before layer2."""
+    families: dict[tuple[str, ...], list[str]] = {}
+    for path in sorted(paths, key=natural_order):
+        families.setdefault(tuple(re.split(r"\d+", path)), []).append(path)
+    return [families[tuple(re.split(r"\d+", path))].pop(0) for path in paths]
+
+
 def feature_files(args: argparse.Namespace) -> list[Path]:
-    """The array files in --features, in natural order."""
+    """The array files in --features, in the order given."""
     specs = getattr(args, "features", None) or []
     files = [
         spec for spec in specs if spec.lower().endswith((*ARRAY_SUFFIXES, ".safetensors", ".h5"))
@@ -71,12 +89,12 @@ def feature_files(args: argparse.Namespace) -> list[Path]:
     listed = [
         part for spec in files for part in ([spec] if Path(spec).exists() else spec.split(","))
     ]
-    found = {
+    found = [
         path
         for spec in listed
-        for path in glob.glob(glob.escape(spec)) or glob.glob(spec) or [spec]
-    }
-    return [Path(path) for path in sorted(found, key=natural_order)]
+        for path in glob.glob(glob.escape(spec)) or sorted(glob.glob(spec)) or [spec]
+    ]
+    return [Path(path) for path in _numbered_in_order(list(dict.fromkeys(found)))]
 
 
 def _stored_features(files: list[Path], axis: int | None, keep: Mask) -> Any:
@@ -124,11 +142,13 @@ def _model_columns(
         specs = [part for spec in given_flags(args, *flags).values() for part in table.specs(spec)]
         return {name for spec in specs for name in table.names(spec)}
 
-    barred = used("y", "test", "train", *["folds"] * ("fold" in needed))
+    barred = used("y", "test", "train")
+    if "fold" in needed:
+        barred |= used("folds")
     taken, found = barred | used("group", "parent", "clusters", "levels"), {}
     if args.pred:  # only the test rows' predictions are read
         tested = table.take(needed.get("split flag", 1) == 1)
-        classes = args.metric == "accuracy" or kind_of(needed["target"].iloc[:, 0]) == "labels"
+        classes = args.metric in CLASS_METRICS or kind_of(needed["target"].iloc[:, 0]) == "labels"
         names = _value_columns(table, [args.pred], taken, set())
         found["pred"] = pd.DataFrame({name: tested.values(name, classes) for name in names})
         taken |= set(names)
@@ -141,14 +161,15 @@ def _model_columns(
 
 def _essentials(args: argparse.Namespace, table: Table, fold: str | None) -> Numbers:
     """The columns without which a row is left out: its target, its group and its split."""
-    classes, split = args.metric in CLASS_METRICS, args.test or args.train
-    targets = [table.values(name, classes) for name in table.names(args.y, ",")]
+    split = args.test or args.train
+    read = table.classes if args.metric in CLASS_METRICS else table.values
+    targets = [read(name) for name in table.names(args.y, ",")]
     test = table.test_rows(split, args.test_value, bool(args.test)) if split else None
     needed = {
         "target": pd.concat(targets, axis=1),
         "group": args.group and table.labels(args.group, test is None or test == 1),
         "split flag": test,
-        "fold": fold and table.words(table.names(fold, "")[0]),
+        "fold": fold and table.folds(fold),
     }
     return {name: columns for name, columns in needed.items() if columns is not None}
 
@@ -162,9 +183,16 @@ def report_call(args: argparse.Namespace) -> tuple[Numbers, Table, Numbers]:
     require(split or args.test_value is None, "--test-value needs the split's column in --test")
     require(files or args.compare_axis is None, "--compare-axis needs an array file in --features")
     features = [] if files else args.features or []
-    labels = given_flags(args, "group", "parent", "clusters", "levels").values()
-    values = filter(None, (args.y, args.pred, args.covariates, split, fold, *features))
-    table = Table.read(args.file, reading_of(args, labels, values))
+    labels = [args.group, args.parent, args.clusters, args.levels, split, fold]
+    if args.metric in CLASS_METRICS:
+        labels.append(args.y)
+    values = [args.y, args.pred, args.covariates, *features]
+    table = Table.read(args.file, reading_of(args, filter(None, labels), filter(None, values)))
+    require(
+        table.order_is_known or not files,
+        f"the row numbers in {table.name} are shuffled, so its rows cannot be paired with those "
+        "of --features; save it as JSON Lines or CSV, in the order of the features",
+    )
     needed = _essentials(args, table, fold)
     keep, dropped = complete_rows(table, needed)
     if dropped:

@@ -47,7 +47,7 @@ def as_dense(values: Any) -> Any:
     return values.toarray() if hasattr(values, "tocsr") else values
 
 
-def _beyond_whole(column: pd.Series) -> Mask:
+def beyond_whole(column: pd.Series) -> Mask:
     """The floats that are too large to tell neighbouring whole numbers apart."""
     if column.dtype.kind != "f":
         return np.zeros(len(column), bool)
@@ -98,7 +98,7 @@ def to_pandas(values: Any) -> pd.DataFrame:
     if masked or any(pd.api.types.infer_dtype(column) != "string" for column in objects):
         values = _unwrapped(values)
         frame = pd.DataFrame(values).set_axis(frame.columns, axis=1)
-    if any(_beyond_whole(column).any() for column in columns_of(frame)):
+    if any(beyond_whole(column).any() for column in columns_of(frame)):
         return pd.DataFrame(values, dtype=object).set_axis(frame.columns, axis=1)
     return frame
 
@@ -259,7 +259,7 @@ class Labels:
 def _coded(column: pd.Series) -> tuple[Ints, list[Any]]:
     """A column as codes into its distinct labels, with -1 for a blank."""
     reject(
-        _beyond_whole(column),
+        beyond_whole(column),
         column,
         "{} is a float too large to keep an identifier's last digits, so labels may have merged; "
         "load the column as text or as integers",
@@ -347,6 +347,7 @@ def oracle(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
 def spelling(label: Any) -> str:
     """A label without the differences of case, Unicode form, spacing and number format."""
     text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    text = text.replace("−", "-")
     if text.isascii() and text.isdigit():
         return text.lstrip("0") or "0"
     if re.fullmatch(NUMBER, text) and len(text) < 17:

@@ -9,8 +9,6 @@ from typing import Any
 
 from _two_numbers.errors import require
 
-# ---- Writing -------------------------------------------------------------------------------------
-
 
 def check_outputs(outputs: Sequence[str], inputs: Iterable[Any]) -> None:
     """Refuse, before the long work, a path that cannot be written or must not be."""

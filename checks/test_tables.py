@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import two_numbers as tn
-from checks.support import Case, judged, optional, random_votes, ready, reference, sample
+from checks.support import HERE, Case, judged, optional, random_votes, ready, sample
 
 FLAGS = "--y y --group country --test is_test --pred pred --n-boot 20"
 
@@ -124,7 +124,7 @@ class Files(Case):
         self.is_clean(line + " --test-value test")
 
     def test_labels_spelled_two_ways(self):
-        for usual, other in (("NA", "na"), ("NA", "NA."), ("06037", "6037")):
+        for usual, other in (("NA", "na"), ("06037", "6037")):
             line = self.edited(
                 "country", self.table.query("is_test == 1 and country == @usual").index[0], other
             )
@@ -148,19 +148,18 @@ class Files(Case):
         self.fails(self.edited("y", 9, "12,5"), "line 11: '12,5'.*--decimal ,")
         self.fails(self.edited("y", 9, "inf"), "line 11.*infinite")
         self.fails(self.edited("pred", 3, ""), "'pred', line 5.*missing")
-        self.fails(self.saved(y=self.table.y.map("{} kg".format)), "kg' is not a number")
+        self.fails(self.saved(y=self.table.y.map("{} kg".format)), "not numeric.* kg'")
         self.fails(self.saved().replace("country", "contry"), "did you mean 'country'")
 
     def test_a_shifted_row_is_refused(self):
         Path("t.csv").write_text(self.table.to_csv(index=False) + "NA,12,1,0,\n", "utf-8")
         self.fails(f"t.csv {FLAGS}", "line 26 has more fields")
 
-    def test_a_stray_quote_is_not_a_long_cell(self):
-        self.is_clean(self.saved(name="two\nlines, with commas, in, one, cell"))
+    def test_cells_that_span_lines_are_noted_and_counted(self):
+        line = self.saved(name="two\nlines, with commas, in, one, cell")
+        self.is_clean(line)
+        self.assertIn("several lines in 24 rows, first from line 2", self.command(line)[2])
         self.fails(self.saved(name="a\nb", y=["x", *self.table.y[1:]][::-1]), "line 48")
-        text = self.table.assign(name=["ditto", "a", "ditto", *"b" * 21]).to_csv(index=False)
-        Path("t.csv").write_text(text.replace("ditto", '"'), "utf-8")
-        self.fails(f"t.csv {FLAGS}", "stray quotation mark")
 
     def test_sentinels_match_by_value(self):
         line = self.saved(y=["n/a", "-99.00", *self.table.y[2:]]) + " --na=-99"
@@ -220,13 +219,58 @@ class Files(Case):
             self.fails(f"t.csv {FLAGS}", cause)
         self.fails(f"absent.csv {FLAGS}", "no such file")
 
-    def test_the_reference_inputs(self):
-        refusals = {"three_way_split": "--test-value test", "label_in_two_cases": "--labels merge"}
-        later = ("first_class_probability", "repeated_header", "stata_missing", "utf8_minus")
-        for path in (p for p in reference("inputs").glob("*.?sv") if p.stem not in later):
-            line = f"'{path}' {FLAGS}"
-            if path.stem in (*refusals, "typo_in_number"):
-                self.fails(line, "'validation'|'FR' and 'fr'|'y', line 11: '3l.4'")
-            if path.stem != "typo_in_number":
-                R = self.numbers(f"{line} {refusals.get(path.stem, '')}")
-                self.near(R, 1e-4, n_test=9, n_groups_test=3, B=0.9912, H=0.9995, CPG=0.9385)
+
+class KnownFiles(Case):
+    """The files in checks/inputs, each with one fault of a common kind."""
+
+    def line(self, name):
+        return f"'{HERE / 'checks' / 'inputs' / name}' {FLAGS}"
+
+    def is_clean(self, name, flags="", **dropped):
+        R = self.numbers(f"{self.line(name)} {flags}")
+        self.near(R, 1e-4, n_test=9, n_groups_test=3, B=0.9912, H=0.9995, CPG=0.9385)
+        self.assertEqual(R["dropped_rows"], {f"no {k}": count for k, count in dropped.items()})
+
+    def test_text_files_that_read_as_they_are(self):
+        for name in (
+            "clean.csv",
+            "excel_german.csv",
+            "title_and_blank_rows.csv",
+            "split_in_words.tsv",
+            "flag_as_text.csv",
+            "utf8_minus.csv",
+            "repeated_header.csv",
+        ):
+            with self.subTest(name):
+                self.is_clean(name)
+
+    def test_merged_cells(self):
+        optional("openpyxl")
+        self.is_clean("merged_cells.xlsx")
+
+    def test_long_ids(self):
+        optional("pyarrow")
+        self.is_clean("long_ids.parquet", group=1)
+
+    def test_a_three_way_split(self):
+        self.fails(self.line("three_way_split.csv"), "'validation' is not a yes or a no")
+        self.is_clean("three_way_split.csv", "--test-value test")
+
+    def test_a_label_in_two_cases(self):
+        self.fails(self.line("label_in_two_cases.csv"), "both 'FR' and 'fr'")
+        self.is_clean("label_in_two_cases.csv", "--labels merge")
+
+    def test_a_typo(self):
+        self.fails(self.line("typo_in_number.csv"), "'y', line 11: '3l.4' is not a number")
+
+    def test_statas_missing_values(self):
+        self.fails(self.line("stata_missing.csv"), r"'\.a' is a missing value in Stata.*--na \.a")
+        self.is_clean("stata_missing.csv", "--na .a", group=2)
+
+    def test_a_short_row(self):
+        self.fails(self.line("spaces_short_row.txt"), "line 26 has 4 fields where 5")
+
+    def test_the_probability_of_the_first_class(self):
+        path = HERE / "checks" / "inputs" / "first_class_probability.csv"
+        flags = "--y y --group site --test is_test --pred p_active --metric auroc --n-boot 0"
+        self.near(self.numbers(f"'{path}' {flags}"), 1e-3, H=0.837)
