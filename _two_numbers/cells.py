@@ -114,13 +114,17 @@ class Table:
         column, missing = self.frame[name], {"", *self.reading.na}
 
         def tidy(value: Any) -> str | None:
-            text = str(value)
-            if isinstance(value, float) and value % 1 == 0:
-                text = f"{value:.0f}" if abs(value) < 2**53 else f"{value:.16e}"
+            text = f"{value:.0f}" if isinstance(value, float) and value % 1 == 0 else str(value)
             bare = unicodedata.normalize("NFC", text).strip("\ufeff\u200b").strip()
             return None if bare in missing else text if self.reading.match == "exact" else bare
 
         return _relabelled(column.map(tidy, "ignore") if column.dtype == "O" else column, tidy)
+
+    def identifiers(self, name: str) -> pd.Series:
+        """A column as text, unless it was saved as floats too large to be told apart."""
+        column = self.frame[name]
+        reject(beyond_whole(column), column, f"{_MERGED}; save the column as text or integers")
+        return self.text(name)
 
     def words(self, name: str) -> pd.Series:
         """A column whose spelling does not matter, and in which NA is missing."""
@@ -166,6 +170,10 @@ class Table:
             )
             merged[text] = text
             self.notes.append(f"{both}, a rare one in training only; --labels merge joins them")
+        stems = [text for text in merged if len(text) > 1 and f"{text}." in merged]
+        if stems:
+            pair = f"{stems[0]!r} and {stems[0] + '.'!r}"
+            self.notes.append(f"{pair} in column {column.name!r} were read as two labels")
         self.notes.extend(
             f"{text!r} in column {column.name!r} was read as a label; --na {text} makes it missing"
             for text in map(usual.get, sorted(MISSING.intersection(usual)))
@@ -173,10 +181,8 @@ class Table:
         return _relabelled(column, merged.get) if self.reading.match else column
 
     def labels(self, spec: str, scored: Any = True) -> pd.DataFrame:
-        names = self.names(spec)
-        for column in (self.frame[name] for name in names):
-            reject(beyond_whole(column), column, f"{_MERGED}; save the column as text or integers")
-        return pd.concat([self.unify(self.text(name), scored) for name in names], axis=1)
+        columns = [self.unify(self.identifiers(name), scored) for name in self.names(spec)]
+        return pd.concat(columns, axis=1)
 
     def test_rows(self, spec: str, test_value: str | None, marks_test: bool) -> pd.Series:
         """A split column as 1 for test, 0 for training and NaN for neither."""
@@ -207,7 +213,7 @@ class Table:
         values = self.values(name, classes=True)
         if values.dtype.kind != "f":
             return values
-        labels = self.unify(self.text(name).where(values.notna()))
+        labels = self.unify(self.identifiers(name).where(values.notna()))
         if labels.nunique() > values.nunique() or beyond_whole(values).any():
             return labels.astype(object)
         return values.astype("Int64") if (values.dropna() % 1 == 0).all() else values

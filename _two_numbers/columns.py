@@ -227,7 +227,7 @@ def vote_keys(args: argparse.Namespace, tables: list[Table]) -> list[_Keys]:
         specs = {side: other if numbered else side for side, other in sides.items()}
         specs |= given_flags(args, "model_a", "model_b", "question", "turn")
         for key, spec in specs.items():
-            keys[key] = pd.concat([table.text(name) for name in table.names(spec)], axis=1)
+            keys[key] = pd.concat([table.identifiers(name) for name in table.names(spec)], axis=1)
     for roles in (("model_a", "model_b"), ("question",), ("turn",)):
         frames = [keys[role] for keys in found for role in roles if role in keys]
         for columns in zip(*map(columns_of, frames)):

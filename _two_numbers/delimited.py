@@ -144,11 +144,13 @@ def _columns(
     layout: _Layout, reading: FileOptions, values: list[int], decimal: str | None
 ) -> pd.DataFrame:
     """Labels as text. A column of `values` is numbers if all of it is, and otherwise text too."""
-    keys = map(header_key, layout.names)
-    types = {i: "category" for i, key in enumerate(keys) if key in reading.label_keys}
-    values = [i for i in values if i not in types]
+    labels = [i for i, name in enumerate(layout.names) if header_key(name) in reading.label_keys]
+    values = [i for i in values if i not in labels]
+    types = dict.fromkeys(labels, object)  # as "category", pandas 3.1 reads 06037 as a number
     missing = {i: [""] for i in range(layout.width)} | {i: ["", "NA", "NaN"] for i in values}
     frame = _read_csv(layout, reading, dtype=types, na_values=missing, decimal=decimal or ".")
+    for i in labels:
+        frame[i] = pd.Categorical.from_codes(*pd.factorize(frame[i]))
     worded = [i for i in values if not decimal or frame[i].dtype.kind not in "biuf"]
     if worded:
         frame[worded] = _read_csv(layout, reading, dtype=str, na_values=[""], usecols=worded)

@@ -49,19 +49,39 @@ def as_dense(values: Any) -> Any:
 
 def beyond_whole(column: pd.Series) -> Mask:
     """The floats that are too large to tell neighbouring whole numbers apart."""
+    if column.dtype == "O" and pd.api.types.infer_dtype(column) != "string":
+        return np.array(
+            [isinstance(value, float) and abs(value) >= 2**53 for value in column], bool
+        )
     if column.dtype.kind != "f":
         return np.zeros(len(column), bool)
     precision = np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1
     return np.abs(column.to_numpy(float, na_value=np.nan)) >= 2.0**precision
 
 
+def _can_hide_gaps(kind: type) -> bool:
+    return issubclass(kind, (np.ma.MaskedArray, list, tuple)) or hasattr(kind, "as_py")
+
+
 def _unwrapped(item: Any) -> Any:
-    """An item of a list, with None for whatever NumPy or Arrow marks as missing."""
+    """A list or an item of one, with None for whatever NumPy or Arrow marks as missing."""
     if isinstance(item, (list, tuple)):
-        return [_unwrapped(part) for part in item]
+        wrapped = any(map(_can_hide_gaps, set(map(type, item))))
+        return [_unwrapped(part) for part in item] if wrapped else item
     if np.ma.isMaskedArray(item):
         return item.tolist()
     return item.as_py() if hasattr(item, "as_py") else item
+
+
+def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
+    """A list of values, or of rows of them."""
+    rows = _unwrapped(rows)
+    frame = pd.DataFrame(rows)
+    if not any(beyond_whole(column).any() for column in columns_of(frame)):
+        return frame
+    if pd.api.types.is_list_like(rows[0]):
+        return pd.DataFrame(rows, dtype=object)
+    return pd.Series(rows, dtype=object).to_frame()
 
 
 def _from_polars(column: Any) -> Any:
@@ -90,17 +110,7 @@ def to_pandas(values: Any) -> pd.DataFrame:
         values = values.tolist()
     if isinstance(values, dict):
         values = {key: _whole_column(column) for key, column in values.items()}
-    frame = pd.DataFrame(values)
-    if not isinstance(values, (list, tuple)):
-        return frame
-    objects = (column for column in columns_of(frame) if column.dtype == "O")
-    masked = len(values) > 0 and np.ma.isMaskedArray(values[0])
-    if masked or any(pd.api.types.infer_dtype(column) != "string" for column in objects):
-        values = _unwrapped(values)
-        frame = pd.DataFrame(values).set_axis(frame.columns, axis=1)
-    if any(beyond_whole(column).any() for column in columns_of(frame)):
-        return pd.DataFrame(values, dtype=object).set_axis(frame.columns, axis=1)
-    return frame
+    return _from_rows(values) if isinstance(values, (list, tuple)) else pd.DataFrame(values)
 
 
 def _whole_column(values: Any) -> Any:

@@ -88,10 +88,11 @@ def _own_letters(names: list[_Name]) -> list[_Name]:
     return [_Name(name.text, ("".join(part),)) for name, part in zip(names, parts)]
 
 
-def _abbreviates(column: _Name, label: _Name) -> bool:
-    """Whether a word of the column and the label start alike, as `lat` and `latitude` do."""
-    pairs = (sorted((word, label.joined), key=len) for word in column.telling)
-    return any(len(part) > 2 and part.isalpha() and full.startswith(part) for part, full in pairs)
+def _shared_start(column: _Name, label: _Name) -> int:
+    """The letters by which a word of the column abbreviates the label, or the label a word."""
+    pairs = [sorted((word, label.joined), key=len) for word in column.telling]
+    lengths = [len(part) for part, full in pairs if part.isalpha() and full.startswith(part)]
+    return max(lengths, default=0)
 
 
 def _named(column: _Name, labels: list[_Name]) -> list[int]:
@@ -112,7 +113,8 @@ def _named(column: _Name, labels: list[_Name]) -> list[int]:
         for sides in ((_NO, _YES), (_YES, _NO)):
             if all(label.joined in side for label, side in zip(labels, sides)):
                 return [i for i, side in enumerate(sides) if _join(column.telling) in side]
-    return [i for i, label in enumerate(labels) if _abbreviates(column, label)]
+    least = 1 if len(column.telling) == 1 else 3  # an initial counts only if it stands alone
+    return [i for i, label in enumerate(labels) if _shared_start(column, label) >= least]
 
 
 def _resembles(column: _Name, label: _Name) -> bool:
@@ -120,10 +122,13 @@ def _resembles(column: _Name, label: _Name) -> bool:
     return len(label.joined) > 2 and any(label.joined in word for word in column.telling)
 
 
-def _are_counted(columns: list[_Name]) -> bool:
-    """Whether the names only count the columns, from 0 or from 1."""
+def _count_order(columns: list[_Name]) -> list[int] | None:
+    """Each column's place by its number, if the names only count them, from 0 or from 1."""
     own = [column.joined for column in _own_words(columns)]
-    return any(own == [str(first + i) for i in range(len(own))] for first in (0, 1))
+    for first in (0, 1):
+        if set(own) == {str(first + i) for i in range(len(own))}:
+            return [int(number) - first for number in own]
+    return None
 
 
 def pair_columns(columns: Sequence[str], labels: Sequence[str], classes: bool) -> list[int]:
@@ -132,7 +137,7 @@ def pair_columns(columns: Sequence[str], labels: Sequence[str], classes: bool) -
     if len(labels) == 1:
         return in_order
     whole_columns, whole_labels = _parsed(columns, labels)
-    counted = _are_counted(whole_columns)
+    count_order = _count_order(whole_columns)
     problem = (
         f"cannot tell which of the columns {listing(columns)} belongs to which of "
         f"{listing(labels)}; name each column for one of them, or pass a bare array in that order"
@@ -144,11 +149,12 @@ def pair_columns(columns: Sequence[str], labels: Sequence[str], classes: bool) -
         if sorted(found) == [[place] for place in in_order]:
             places = [place for (place,) in found]
             # With the text classes "0" to "11", column 2 of predict_proba is the class "10".
-            require(places == in_order or not (classes and counted), problem)
+            require(places == in_order or not (classes and count_order == in_order), problem)
             return places
-        if trim is _own_words:
-            hints = {(i, place) for i, places in enumerate(found) for place in places}
-    if counted:
+        if trim is not _own_letters:
+            hints |= {(i, place) for i, places in enumerate(found) for place in places}
+    if count_order:
+        require(count_order == in_order, problem)
         return in_order
     hints |= {
         (i, place)
@@ -162,33 +168,38 @@ def pair_columns(columns: Sequence[str], labels: Sequence[str], classes: bool) -
     return in_order
 
 
+def _is_negated(column: _Name, label: _Name) -> bool:
+    """Whether a name holds a word such as `not` that is no part of the label."""
+    negations = _NEGATIONS.intersection(column.words).difference(label.words)
+    is_label = len(column.telling) == 1 or _join(column.telling) == label.joined
+    return bool(negations) and not is_label
+
+
+def _surely_means(column: _Name, label: _Name) -> bool:
+    """Whether a name that could mean a label must. The 0 in `model_0` need not, nor an initial."""
+    if _shared_start(column, label) > 2 or (column.text == label.text and column.text.isalpha()):
+        return bool(column.telling)
+    if label.joined in column.runs and len(label.joined) > 2:
+        return not re.fullmatch(r"[-.\d]+", label.joined)
+    spellings = next((side for side in (_YES, _NO) if label.joined in side), {label.joined})
+    marked = re.findall(rf"\b(?:{'|'.join(_CHANCE)}) (?=(?:y = )?(\S+))", " ".join(column.words))
+    return not spellings.isdisjoint(marked)
+
+
 def class_of_column(column: str, classes: Sequence[str]) -> int:
     """Which of two classes a single column scores: the one it names, or else the second."""
     (name,), labels = _parsed([column], classes)
-    found = _named(name, labels)
-    if not found and len(_own_words(labels)[0].joined) > 2:  # `p_high` for `high risk`
+    if not any(label.joined in name.runs for label in labels):  # `p_high` for `high risk`
         labels = _own_words(labels)
-        found = _named(name, labels)
+    found = _named(name, labels)
     if not found and not any(_resembles(name, label) for label in labels):
         return 1
-    if len(found) == 1:
-        label = labels[found[0]]
-        others = {word for word in name.words if word not in label.joined}
-        negated = others & _NEGATIONS and len(name.telling) > 1
-        # A number or a letter may just as well count models or seeds, as in `model_0`.
-        is_word = len(label.joined) > 2 and not re.fullmatch(r"[-.\d]+", label.joined)
-        marked = any(
-            first in _CHANCE and _named(_Name(column, (second,)), labels) == found
-            for first, second in zip(name.words, name.words[1:])
-        )
-        is_label = column == label.text and column.isalpha() and column not in _FILLERS
-        if not negated and (found == [1] or marked or is_label or (is_word and _is_text(name))):
-            return found[0]
+    if len(found) == 1 and not _is_negated(name, labels[found[0]]):
+        if found == [1]:
+            return 1
+        if _surely_means(name, labels[0]):
+            return 0
     raise InputError(
         f"cannot tell whether column {column!r} scores the class {classes[0]!r} or "
         f"{classes[1]!r}; name it 'p_{classes[0]}' or 'p_{classes[1]}', or give a column for each"
     )
-
-
-def _is_text(name: _Name) -> bool:
-    return not _join(name.telling).isdigit()

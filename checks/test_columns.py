@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 import two_numbers as tn
+from _two_numbers.columns import report_call
+from _two_numbers.inputs import as_labels
 from checks.support import HERE, Case, judged, optional, random_votes, sample
 
 
@@ -78,6 +80,19 @@ class CommandLine(Case):
         self.fails(f"{self.line} --features all.npy", "--compare-axis")
         done = self.process(f"{self.line} --features layer2.npy layer10.npy --n-jobs 2")
         self.assertEqual(done.stdout.decode().splitlines(), tn.format_report(files).splitlines())
+
+    def test_other_files_keep_the_order_given(self):
+        for name in ("static", "layer2", "layer10", "control"):
+            np.save(name, self.call["X"])
+        given = "static.npy layer10.npy layer2.npy control.npy"
+        R = self.numbers(f"{self.line} --features {given} --n-boot 0")
+        self.assertEqual(list(R["candidates"]), ["static", "layer2", "layer10", "control"])
+
+    def test_fold_numbers_stay_numbers(self):
+        pd.read_csv("t.csv").assign(fold=["-1", "0.0", "10", "\u22121"] * 30).to_csv("t.csv")
+        flags = ["t.csv", "--y", "x_y", "--group", "g", "--folds", "fold"]
+        call = report_call(tn._parser(judge=False).parse_args(flags))[0]
+        self.assertEqual(as_labels(call["folds"], "folds", 120).names.tolist(), [-1, 0, 10])
 
     def test_errors_name_flags(self):
         self.fails("t.csv --y x_y --group g", "--folds 10 --repeats 20")

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn import model_selection
 
 import two_numbers as tn
+from _two_numbers.inputs import as_labels, as_numbers, kind_of
 from checks.support import Case, judged, optional, random_votes, ready, sample
 
 
@@ -123,3 +124,70 @@ class Inputs(Case):
         ]
         for pattern, change in refusals:
             self.refused(pattern, **sample() | change)
+
+
+class ExactLabels(Case):
+    ids = [2**60 + 1, None, 2**60 + 2, 2**60 + 1]
+
+    def are_kept(self, *forms):
+        for form in forms:
+            with self.subTest(form=form):
+                labels = as_labels(form, "g", 4, complete=False)
+                self.assertEqual(labels.codes.tolist(), [0, -1, 1, 0])
+
+    def test_lists_and_masks(self):
+        masked = np.ma.array([n or 7 for n in self.ids], mask=[n is None for n in self.ids])
+        self.are_kept(
+            self.ids,
+            tuple(n or np.nan for n in self.ids),
+            [("site", n) for n in self.ids],
+            [[0.5, n] for n in self.ids],
+            {"id": self.ids},
+            [{"id": n} for n in self.ids],
+            pd.array(self.ids, "Int64"),
+            masked,
+            list(masked),
+            list(masked[:, None]),
+            masked.astype(str),
+        )
+        self.assertEqual(as_labels(self.ids, "g", 4, complete=False).original.tolist(), self.ids)
+
+    def test_arrow(self):
+        pa = optional("pyarrow")
+        array, words = pa.array(self.ids), pa.array(["a", None, "b", "a"])
+        self.are_kept(
+            array,
+            list(array),
+            pa.chunked_array([array[:2], array[2:]]),
+            pa.table({"id": array}),
+            array.dictionary_encode(),
+            words.dictionary_encode(),
+            pa.chunked_array([words.dictionary_encode()]),
+            pd.Series(array, dtype=pd.ArrowDtype(pa.int64())),
+            pd.Series(pd.arrays.ArrowExtensionArray(pa.array([1.0, np.nan, 2.0, 1.0]))),
+        )
+
+    def test_polars(self):
+        pl = optional("polars")
+        words = pl.Series(["a", None, "b", "a"], dtype=pl.Categorical)
+        self.are_kept(pl.Series(self.ids), pl.DataFrame({"id": self.ids, "site": words}), words)
+
+    def test_a_masked_value_is_never_read(self):
+        call = ready(axes=1)
+        for name in ("y", "pred", "train"):
+            masked = np.ma.array(call[name].ravel(), mask=np.arange(120) == 3)
+            for form in (masked, list(masked), list(masked[:, None])):
+                self.refused("row 3.*missing", **call | {name: form})
+
+    def test_labels_that_were_damaged_before_are_refused(self):
+        call = ready()
+        self.refused("may have merged", **call | {"g": call["g"] + 2.0**60})
+        self.refused("may have merged", **call | {"g": np.float32(call["g"] + 2**25)})
+        self.refused("as text and as a number", **call | {"g": [1, "1", 2] * 40})
+
+    def test_text_is_read_exactly(self):
+        tiny = pd.Series(["0.0000000000000000123"])
+        self.assertEqual(as_numbers(tiny).tolist(), [1.23e-17])
+        quarters = pd.Series(["2000Q1", "2001-q3", "2002-01-01"])
+        assert_allclose(as_numbers(quarters), [2000, 2001 + 181 / 365, 2002])
+        self.assertEqual(kind_of(pd.Series(["2000-01-01"] * 100 + ["a", "b"])), "labels")

@@ -1,9 +1,13 @@
 """Files as people save them."""
 
+import bz2
 import csv
 import gzip
 import io
+import json
+import lzma
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 from unittest import mock
@@ -12,6 +16,8 @@ import numpy as np
 import pandas as pd
 
 import two_numbers as tn
+from _two_numbers.cells import Table
+from _two_numbers.headers import FileOptions
 from checks.support import HERE, Case, judged, optional, random_votes, ready, sample
 
 FLAGS = "--y y --group country --test is_test --pred pred --n-boot 20"
@@ -48,14 +54,33 @@ def resavings(table):
         text.replace("ô", "o\u0302", 1).replace(",-", ",\u2212"),
         table.to_json(orient="records", lines=True),
         table.to_json(orient="records"),
+        json.dumps(json.loads(table.to_json()), sort_keys=True),
+        table[:9].to_csv(index=False) + "\ufeff" + table[9:].to_csv(index=False),
+        table[:9].to_csv() + table[9:].to_csv(),
+        header + ",\n" + body,
     ]
     yield from (("t.csv", each.encode()) for each in texts)
     yield "t.csv", german.encode("cp1252")
     yield "t.txt", table.to_csv(index=False, sep="\t").encode("utf-16")
     yield "t.csv.gz", gzip.compress(text.encode())
+    yield "t.csv.bz2", bz2.compress(text.encode())
+    yield "t.csv.xz", lzma.compress(text.encode())
+    yield "t.csv.gz", text.encode()
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        archive.writestr("t.csv", text)
+        for name in ("data/", "data/.DS_Store", "__MACOSX/data/._t.csv"):
+            archive.writestr(name, "")
+        archive.writestr("data/t.csv", text)
     yield "t.zip", packed.getvalue()
+    member = tarfile.TarInfo("t.csv")
+    member.size = len(text.encode())
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        archive.addfile(member, io.BytesIO(text.encode()))
+    yield "t.tar.gz", packed.getvalue()
+
+
+def table_of(text, labels=(), values=()):
+    Path("t.csv").write_text(text, "utf-8")
+    return Table.read("t.csv", FileOptions(list(labels), list(values), [], None, None))
 
 
 class Files(Case):
@@ -95,6 +120,12 @@ class Files(Case):
         optional("pyarrow")
         self.table.set_index("country").to_parquet("t.parquet")
         self.is_clean(f"t.parquet {FLAGS}")
+        self.table.to_parquet("t.parquet.gz", compression="gzip")
+        self.is_clean(f"t.parquet.gz {FLAGS}")
+        ids = pd.factorize(self.table.country)[0]
+        for floats in (ids + 2.0**60, np.float32(ids + 2**25)):
+            self.table.assign(country=floats).to_parquet("t.parquet")
+            self.fails(f"t.parquet {FLAGS}", "labels may have merged")
 
     def test_excel_finds_the_sheet_and_the_header(self):
         optional("openpyxl")
@@ -208,6 +239,114 @@ class Files(Case):
         self.assertEqual(R["dropped_rows"], {"no target": 2, "no group": 1, "no split flag": 1})
         kept = table.notna().all(axis=1).to_numpy()
         self.near(R, CPG=tn.report(**{name: values[kept] for name, values in call.items()})["CPG"])
+
+    def test_a_blank_in_one_of_several_columns_names_it(self):
+        line = self.saved(flags="--y y,z --group country --test is_test", z=[None, *range(23)])
+        self.assertEqual(self.numbers(line)["dropped_rows"], {"no target in column 'z'": 1})
+
+    def test_a_short_row_is_refused(self):
+        for separator in ",;\t| ":
+            for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL):
+                text = self.table.assign(note="x").to_csv(
+                    index=False, sep=separator, quoting=quoting
+                )
+                for tail in (separator.join("a012") + "\n", "a"):
+                    Path("t.csv").write_text(text + tail, "utf-8")
+                    self.fails(f"t.csv {FLAGS}", "line 26 has . fields? where 5 are expected")
+
+    def test_a_repeated_header_is_no_class(self):
+        table = self.table.assign(y=np.where(self.table.y > 0, "up", "down")).drop(columns="pred")
+        flags = "--y y --group country --folds 2 --n-boot 0"
+        Path("t.csv").write_text(2 * table.to_csv(index=False), "utf-8")
+        self.assertEqual(self.numbers(f"t.csv {flags}")["settings"]["classes"], ["down", "up"])
+        turned = table[["y", "country", "is_test"]]
+        Path("t.csv").write_text(table.to_csv(index=False) + turned.to_csv(index=False), "utf-8")
+        self.fails(f"t.csv {flags}", "line 26 repeats the header with its columns in another order")
+
+    def test_a_full_stop_makes_another_word(self):
+        words = np.array(["a", "a.", "A.M."])[pd.factorize(self.table.country)[0]]
+        self.is_clean(line := self.saved(country=words))
+        self.assertEqual(self.command(line)[2], "")
+        line = self.edited("country", 0, "NA.")
+        self.assertIn("'NA' and 'NA.' in column 'country' were read as two", self.command(line)[2])
+
+    def test_labels_that_all_look_like_numbers_stay_text(self):
+        for labels in (["06037", "6037"], ["1.1", "1.10"], ["TRUE", "True"]):
+            table = table_of("g,y\n" + "".join(f"{label},1\n" for label in labels), "g", "y")
+            self.assertEqual(table.text("g").tolist(), labels)
+
+    def test_identifiers_rounded_by_a_spreadsheet(self):
+        codes = pd.factorize(self.table.country)[0]
+        for style in ("3.6061{}E+11", "3,6061{}E+11", "1.23456{}e+18", "12345678901234{}0000"):
+            line = self.saved(country=[style.format(code) for code in codes])
+            self.fails(line, "line 2.*lost its last digits")
+            self.is_clean(line + " --labels exact")
+        self.is_clean(self.saved(country=np.array(["1e-05", "1e+05", "2E3"])[codes]))
+
+    def test_classes_keep_their_digits(self):
+        up, flags = self.table.y > 0, "--y y --group country --test is_test --metric accuracy"
+        for classes in (["1", "2"], [str(2**60), str(2**60 + 1)]):
+            line = self.saved(flags=flags, y=["", *np.where(up, *classes)[1:]])
+            self.assertEqual(self.numbers(line)["settings"]["classes"], classes)
+        line = self.saved(flags=flags, y=np.where(up, "1.1", "1.10"))
+        self.fails(line, "holds both '1.10?' and '1.10?'")
+        R = self.numbers(line + " --labels exact")
+        self.assertEqual(R["settings"]["classes"], ["1.1", "1.10"])
+
+    def test_evidence_comes_from_the_whole_column(self):
+        for separator, late, expected in (
+            (";", ["18.680"], "could hold decimals or thousands"),
+            ("\t", ["18.680"], "could hold decimals or thousands"),
+            (";", ["18.680", "1.234,5"], [18680, 1234.5]),
+            (";", ["18,680", "0,5"], [18.68, 0.5]),
+            (";", ["18.680", "2.5"], [18.68, 2.5]),
+            (";", ["2.5", "2,5"], "is not a number"),
+        ):
+            rows = [f"a{separator}{cell}" for cell in ["57"] * 1200 + late]
+            for step in (1, -1):
+                table = table_of("\n".join([f"g{separator}y", *rows[::step]]), "g", "y")
+                if isinstance(expected, str):
+                    self.assertRaisesRegex(tn.InputError, expected, table.values, "y")
+                else:
+                    self.assertEqual(table.values("y").tolist()[::step][1200:], expected)
+
+    def test_a_column_is_typed_as_a_whole(self):
+        table = table_of("g,y\n" + ",01\n" * 300_000 + "a,NA\nb,x\nb,x\n" * 200_000, "g", "y")
+        self.assertEqual(set(table.values("y")), {"01", "NA", "x"})
+
+    def test_digits_after_many_zeros(self):
+        for minus in "-\u2212":
+            table = table_of(f"g,y\na,{minus}0.0000000000000000123\n", "g", "y")
+            np.testing.assert_allclose(table.values("y"), [-1.23e-17])
+
+    def test_valid_utf8_is_read_as_such(self):
+        for label in ("é", "한국", "Ã©", "\u2212", "ÿ"):
+            table = table_of(f"g,y\n{label},1\n", "g", "y")
+            self.assertEqual(table.text("g").tolist(), [label])
+
+    def test_json_by_columns_meets_its_features_in_order(self):
+        call = sample(axes=1)
+        table = pd.DataFrame({"y": call["y"][:, 0], "g": call["g"], "test": 1 - call["train"]})
+        np.save("x.npy", call["X"])
+        line = "t.json --y y --group g --test test --n-boot 0"
+        Path("t.json").write_text(json.dumps(json.loads(table.to_json()), sort_keys=True))
+        self.near(self.numbers(f"{line} --features x.npy"), 1e-7, CPG=tn.report(**call)["CPG"])
+        table.sample(frac=1, random_state=0).to_json("t.json")
+        self.near(self.numbers(line), 1e-7, B=tn.report(**call)["B"])
+        self.fails(f"{line} --features x.npy", "row numbers in t.json are shuffled")
+
+    def test_quarters(self):
+        quarters = pd.period_range("2000Q1", periods=24, freq="Q")
+        B = tn.report(quarters.to_timestamp(), self.table.country, self.table.is_test == 0)["B"]
+        for style in ("%YQ%q", "%Y-q%q", "%Y Q%q"):
+            line = self.saved(flags=FLAGS.split(" --pred")[0], y=quarters.strftime(style))
+            self.near(self.numbers(line), B=B)
+
+    def test_an_archive_of_several_files_is_refused(self):
+        with zipfile.ZipFile("t.zip", "w") as archive:
+            for name in ("a.csv", "b.csv"):
+                archive.writestr(name, self.table.to_csv())
+        self.fails(f"t.zip {FLAGS}", "must hold one file, and holds 'a.csv', 'b.csv'")
 
     def test_files_that_are_no_table(self):
         for content, cause in (
