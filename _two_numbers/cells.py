@@ -143,6 +143,12 @@ class Table:
         keep = "or pass --labels exact to keep it as a label"
         if rounded := rounded_identifiers(distinct):
             reject(column.isin(rounded), column, f"{_MERGED}; export the column as text, {keep}")
+        garbled = {
+            text.encode().decode("cp1252", "replace") for text in distinct if not text.isascii()
+        }
+        if twins := garbled.intersection(distinct):
+            ask = f"save the whole file in one encoding, {keep}"
+            reject(column.isin(twins), column, f"{{}} is another label in another encoding; {ask}")
         if lettered := [text for text in distinct if text.lower() in LETTERED_MISSING]:
             ask = f"pass --na {','.join(lettered)} to leave such rows out, {keep}"
             reject(column.isin(lettered), column, f"{{}} is a missing value in Stata or SAS; {ask}")

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from _two_numbers.arrays import Mask
-from _two_numbers.errors import require
-from _two_numbers.inputs import columns_of, spelling
+from _two_numbers.errors import InputError
+from _two_numbers.inputs import spelling
 
 HEADER_LINES = 100  # how far down a header is looked for
 
@@ -82,27 +83,30 @@ def find_header(lines: list[str], wanted: set[str]) -> Header:
     return best
 
 
+def _as_keys(column: pd.Series) -> NDArray[np.object_]:
+    codes, distinct = pd.factorize(column)
+    return np.array([*map(header_key, distinct.tolist()), ""], object)[codes]
+
+
 def repeated_headers(frame: pd.DataFrame, wanted: set[str]) -> Mask:
     """The rows that are the header again, as in files that were appended to each other."""
-    keys, repeated = [header_key(name) for name in frame.columns], np.zeros(len(frame), bool)
-    columns = [
-        column
-        for key, column in zip(keys, columns_of(frame))
-        if key in wanted and not key.isdecimal()
-    ]
-    if len(columns) < 2 or any(column.dtype.kind in "biufM" for column in columns):
+    named = [(header_key(name), column) for name, column in frame.items() if header_key(name)]
+    keys, repeated = [key for key, _ in named], np.zeros(len(frame), bool)
+    asked = [(key, column) for key, column in named if key in wanted and not key.isdecimal()]
+    if not asked or any(column.dtype.kind in "biufM" for _, column in asked):
         return repeated
-    rows = np.arange(len(frame))
-    for column in sorted(columns, key=lambda column: column.dtype != "category"):  # fast ones first
-        codes, distinct = pd.factorize(column.iloc[rows].astype(str))
-        is_name = [header_key(cell) in keys for cell in distinct.tolist()]
-        rows = rows[np.array([*is_name, False])[codes]]
-    for row in rows:
-        cells = [header_key(cell) for cell in frame.iloc[row]]
-        require(
-            all(cell == key or cell not in keys for cell, key in zip(cells, keys)),
-            f"{frame.index.name} {frame.index[row]} repeats the header with its columns in "
-            "another order; put every part of the table in one order",
+    # Labels have few distinct values, so they find the few rows worth a closer look quickly.
+    labels = [(key, column) for key, column in asked if column.dtype == "category"] or asked
+    found = pd.DataFrame({key: _as_keys(column) for key, column in labels})
+    rows = np.flatnonzero((found == found.columns).any(axis=1) | found.isin(keys).all(axis=1))
+    cells = pd.DataFrame(np.column_stack([_as_keys(column.iloc[rows]) for _, column in named]))
+    in_place = (cells == keys).to_numpy()
+    is_header = cells.isin(keys).all(axis=1).to_numpy() | (in_place.mean(1) > 0.5)
+    differing = frame.index[rows[is_header & ~in_place.all(1)]]
+    if len(differing):
+        raise InputError(
+            f"{frame.index.name} {differing[0]} is another header, whose columns differ or "
+            "stand in another order; give every part of the table the same columns"
         )
-    repeated[rows] = True
+    repeated[rows[is_header]] = True
     return repeated

@@ -21,7 +21,7 @@ from _two_numbers.errors import InputError, listing, require
 
 _ORACLE_PREFIX = "oracle ["
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
-QUARTER = r"^(\d{4})[- ]?[Qq]([1-4])$"
+QUARTER = r"^(?:(\d{4})[- ]?[Qq]([1-4])|[Qq]([1-4])[- /]?(\d{4}))$"
 
 
 def natural_order(label: Any) -> tuple[float, list[Any]]:
@@ -50,13 +50,12 @@ def as_dense(values: Any) -> Any:
 def beyond_whole(column: pd.Series) -> Mask:
     """The floats that are too large to tell neighbouring whole numbers apart."""
     if column.dtype == "O" and pd.api.types.infer_dtype(column) != "string":
-        return np.array(
-            [isinstance(value, float) and abs(value) >= 2**53 for value in column], bool
-        )
+        column = pd.Series([value if isinstance(value, float) else 0.0 for value in column])
     if column.dtype.kind != "f":
         return np.zeros(len(column), bool)
     precision = np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1
-    return np.abs(column.to_numpy(float, na_value=np.nan)) >= 2.0**precision
+    sizes = np.abs(column.to_numpy(float, na_value=np.nan))
+    return np.isfinite(sizes) & (sizes >= 2.0**precision)
 
 
 def _can_hide_gaps(kind: type) -> bool:
@@ -85,10 +84,9 @@ def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
 
 
 def _from_polars(column: Any) -> Any:
-    values = column.to_numpy()
-    if column.dtype.is_integer() and values.dtype.kind == "f":
+    if column.dtype.is_integer() and (column.null_count() or str(column.dtype).endswith("128")):
         return np.array(column.to_list(), object)
-    return values
+    return column.to_numpy()
 
 
 def to_pandas(values: Any) -> pd.DataFrame:
@@ -206,8 +204,9 @@ def kind_of(column: pd.Series) -> str:
 def iso_dates(column: pd.Series) -> pd.Series:
     """Dates, or their text as 2000-01-31 or 2000Q1, with NaT for anything else."""
 
-    def first_day(quarter: re.Match[str]) -> str:
-        return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}-01"
+    def first_day(found: re.Match[str]) -> str:
+        year, quarter = found[1] or found[4], int(found[2] or found[3])
+        return f"{year}-{3 * quarter - 2:02}-01"
 
     if pd.api.types.infer_dtype(column) == "string":
         column = column.str.replace(QUARTER, first_day, regex=True)

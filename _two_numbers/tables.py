@@ -95,9 +95,14 @@ def _as_records(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _parse_parquet(data: bytes) -> pd.DataFrame:
     parquet = optional("pyarrow.parquet", "reading Parquet")
-    frame = to_pandas(parquet.ParquetFile(io.BytesIO(data)).read())
+    table = parquet.ParquetFile(io.BytesIO(data)).read()
+    frame = to_pandas(table)
     named = [name for name in frame.index.names if name and name not in frame]
-    return _as_records(frame.reset_index(named))
+    frame = frame.reset_index(named)
+    for name in set(named).intersection(table.column_names):  # an index with a gap became floats
+        if frame[name].dtype.kind == "f":
+            frame[name] = to_pandas(table[name]).iloc[:, 0].to_numpy()
+    return _as_records(frame)
 
 
 def _json_records(data: bytes) -> Any:
@@ -123,12 +128,17 @@ def _parse_json(data: bytes, decimal: str) -> Parsed:
     "2", which is undone. Keys in any other order may or may not be the order of the rows.
     """
     records = _json_records(data)
-    frame, order_is_known = pd.DataFrame(records, dtype=object), True
-    keys = frame.index.tolist()
-    if keys and all(isinstance(key, str) and key.isdecimal() for key in keys):
-        saved = [list(column) for column in records.values() if isinstance(column, dict)]
-        order_is_known = all(own in (sorted(own), sorted(own, key=int)) for own in saved)
-        frame = frame.loc[sorted(keys, key=int)] if order_is_known else frame
+    columns = list(records.values()) if isinstance(records, dict) else []
+    if not columns or not all(isinstance(column, dict) for column in columns):
+        return Parsed(_as_records(pd.DataFrame(records, dtype=object)), decimal)
+    keys = list(dict.fromkeys(key for column in columns for key in column))
+    order_is_known = True
+    if all(key.isdecimal() for key in keys):
+        order_is_known = all(list(own) in (sorted(own), sorted(own, key=int)) for own in columns)
+        if order_is_known:
+            keys.sort(key=int)
+    rows = [[column.get(key) for column in columns] for key in keys]
+    frame = pd.DataFrame(rows, columns=list(records), dtype=object)
     return Parsed(_as_records(frame), decimal, order_is_known=order_is_known)
 
 
@@ -141,7 +151,7 @@ def parse(data: bytes, reading: FileOptions) -> Parsed:
         return Parsed(_parse_parquet(data), decimal)
     from ftfy import guess_bytes
 
-    data = guess_bytes(data)[0].removeprefix("\ufeff").encode()
+    data = guess_bytes(data)[0].replace("\ufeff", "").encode()  # appended files each have a mark
     require(b"\0" not in data, "it is not text in UTF-8, UTF-16 or Windows-1252, or holds NULs")
     require(re.search(rb"\S", data), "it is empty")
     if re.match(rb'(\s*(#|//|```).*\n)*\s*(\[\s*)?\{\s*"', data):

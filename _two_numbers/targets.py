@@ -19,11 +19,11 @@ from _two_numbers.inputs import (
     as_frame,
     as_labels,
     as_numbers,
+    beyond_whole,
     columns_of,
     is_numbered,
     kind_of,
     reject,
-    spelling,
     to_pandas,
 )
 from _two_numbers.limits import require_memory
@@ -205,9 +205,7 @@ def _class_codes(column: pd.Series, classes: Labels) -> Ints:
     """The class that each value is, or -1."""
     lookup = {key: code for code, name in enumerate(classes.names) for key in (name, str(name))}
     given, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
-    found = [
-        lookup.get(v, lookup.get(str(v), lookup.get(spelling(v), -1))) for v in distinct.tolist()
-    ]
+    found = [lookup.get(value, lookup.get(str(value), -1)) for value in distinct.tolist()]
     return np.array([*found, -1])[given]
 
 
@@ -216,7 +214,12 @@ def _holds_labels(frame: pd.DataFrame, target: Target) -> bool:
     if not target.classes or frame.shape[1] > 1:
         return False
     column = frame.iloc[:, 0].dropna()
-    if len(target.labels) > 2 or kind_of(column) == "labels":
+    long_ids = all(label.isdecimal() and int(label) >= 2**53 for label in target.labels)
+    if (
+        len(target.labels) > 2
+        or (long_ids and beyond_whole(column).any())
+        or kind_of(column) == "labels"
+    ):
         return True
     return bool((_class_codes(column, target.classes) >= 0).all())
 
@@ -243,6 +246,7 @@ def _scored_rows(values: Any, argument: str, test: Mask, rows: Ints) -> pd.DataF
 
 def _hard_labels(column: pd.Series, classes: Labels) -> Floats:
     reject(column.isna(), column, "the prediction is missing")
+    reject(beyond_whole(column), column, "{} has lost a label's last digits; give it as text")
     codes = _class_codes(column, classes)
     known = f"{{}} is none of the classes {listing(classes.names)}"
     reject(codes < 0, column, known + "; give labels, or one probability for each class")

@@ -183,6 +183,13 @@ class ExactLabels(Case):
         call = ready()
         self.refused("may have merged", **call | {"g": call["g"] + 2.0**60})
         self.refused("may have merged", **call | {"g": np.float32(call["g"] + 2**25)})
+        self.same(
+            tn.report(**call | {"g": np.where(call["g"], call["g"], np.inf)}), tn.report(**call)
+        )
+        ids = 2**60 + np.arange(120) % 2
+        self.refused(
+            "lost a label's last digits", **call | {"y": ids, "pred": ids * 1.0}, metric="accuracy"
+        )
         self.refused("as text and as a number", **call | {"g": [1, "1", 2] * 40})
 
     def test_text_is_read_exactly(self):

@@ -55,7 +55,9 @@ def resavings(table):
         table.to_json(orient="records", lines=True),
         table.to_json(orient="records"),
         json.dumps(json.loads(table.to_json()), sort_keys=True),
-        table[:9].to_csv(index=False) + "\ufeff" + table[9:].to_csv(index=False),
+        table[:9].to_csv(index=False)
+        + "\ufeff"
+        + table[9:].to_csv(index=False, quoting=csv.QUOTE_ALL),
         table[:9].to_csv() + table[9:].to_csv(),
         header + ",\n" + body,
     ]
@@ -123,6 +125,9 @@ class Files(Case):
         self.table.to_parquet("t.parquet.gz", compression="gzip")
         self.is_clean(f"t.parquet.gz {FLAGS}")
         ids = pd.factorize(self.table.country)[0]
+        gapped = pd.Index([*(ids + 2**60).tolist(), None], "Int64", name="country")
+        self.table.iloc[[*range(24), 0], 1:].set_axis(gapped).to_parquet("t.parquet")
+        self.is_clean(f"t.parquet {FLAGS}")
         for floats in (ids + 2.0**60, np.float32(ids + 2**25)):
             self.table.assign(country=floats).to_parquet("t.parquet")
             self.fails(f"t.parquet {FLAGS}", "labels may have merged")
@@ -201,6 +206,9 @@ class Files(Case):
         lines = self.table.assign(country=ids).to_json(orient="records", lines=True)
         Path("t.jsonl").write_text(lines + '{"country": null}\n')
         self.is_clean(f"t.jsonl {FLAGS}")
+        columns = self.table.assign(country=ids).to_dict()
+        Path("t.json").write_text(json.dumps(columns | {"y": columns["y"] | {24: 1.5}}))
+        self.is_clean(f"t.json {FLAGS}")
 
     def test_classes_however_they_are_typed(self):
         t, flags = self.table, FLAGS + " --metric accuracy"
@@ -261,7 +269,15 @@ class Files(Case):
         self.assertEqual(self.numbers(f"t.csv {flags}")["settings"]["classes"], ["down", "up"])
         turned = table[["y", "country", "is_test"]]
         Path("t.csv").write_text(table.to_csv(index=False) + turned.to_csv(index=False), "utf-8")
-        self.fails(f"t.csv {flags}", "line 26 repeats the header with its columns in another order")
+        self.fails(f"t.csv {flags}", "line 26 is another header")
+        renamed = table.rename(columns={"y": "label"})
+        Path("t.csv").write_text(table.to_csv(index=False) + renamed.to_csv(index=False), "utf-8")
+        self.fails(f"t.csv {flags}", "line 26 is another header")
+
+    def test_two_encodings_in_one_file(self):
+        text = self.table.to_csv(index=False)
+        Path("t.csv").write_bytes(text.encode() + text.encode("cp1252"))
+        self.fails(f"t.csv {FLAGS}", "CÃ´te.* is another label in another encoding")
 
     def test_a_full_stop_makes_another_word(self):
         words = np.array(["a", "a.", "A.M."])[pd.factorize(self.table.country)[0]]
@@ -338,7 +354,7 @@ class Files(Case):
     def test_quarters(self):
         quarters = pd.period_range("2000Q1", periods=24, freq="Q")
         B = tn.report(quarters.to_timestamp(), self.table.country, self.table.is_test == 0)["B"]
-        for style in ("%YQ%q", "%Y-q%q", "%Y Q%q"):
+        for style in ("%YQ%q", "%Y-q%q", "Q%q %Y"):
             line = self.saved(flags=FLAGS.split(" --pred")[0], y=quarters.strftime(style))
             self.near(self.numbers(line), B=B)
 
