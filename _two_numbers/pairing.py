@@ -90,12 +90,13 @@ def _own_letters(names: list[_Name]) -> list[_Name]:
 
 def _shared_start(column: _Name, label: _Name) -> int:
     """The letters by which a word of the column abbreviates the label, or the label a word."""
-    pairs = [sorted((word, label.joined), key=len) for word in column.telling]
-    lengths = [len(part) for part, full in pairs if part.isalpha() and full.startswith(part)]
-    return max(lengths, default=0)
+    if not label.joined.isalpha():
+        return 0
+    alike = [w for w in column.telling if w.startswith(label.joined) or label.joined.startswith(w)]
+    return min(max(map(len, alike), default=0), len(label.joined))
 
 
-def _named(column: _Name, labels: list[_Name]) -> list[int]:
+def _named(column: _Name, labels: list[_Name], classes: bool) -> list[int]:
     """The places of the labels that a column's name could mean."""
     held = [i for i, label in enumerate(labels) if label.joined in column.runs]
     if held:  # `p_not_spam` holds `spam` too, but only as a part of `not spam`
@@ -109,10 +110,12 @@ def _named(column: _Name, labels: list[_Name]) -> list[int]:
         if written and len({labels[i].joined for i in held}) == 1:  # such as `A` and `A-`
             return [max(written, key=lambda i: len(labels[i].text))]
         return held
-    if len(labels) == 2:
+    if classes and len(labels) == 2:
         for sides in ((_NO, _YES), (_YES, _NO)):
             if all(label.joined in side for label, side in zip(labels, sides)):
                 return [i for i, side in enumerate(sides) if _join(column.telling) in side]
+    if not any(map(str.isalpha, column.telling)):
+        return []
     least = 1 if len(column.telling) == 1 else 3  # an initial counts only if it stands alone
     return [i for i, label in enumerate(labels) if _shared_start(column, label) >= least]
 
@@ -145,7 +148,7 @@ def pair_columns(columns: Sequence[str], labels: Sequence[str], classes: bool) -
     hints: set[tuple[int, int]] = set()
     for trim in (_own_words, list, _own_letters):
         candidates = trim(whole_labels)
-        found = [_named(column, candidates) for column in trim(whole_columns)]
+        found = [_named(column, candidates, classes) for column in trim(whole_columns)]
         if sorted(found) == [[place] for place in in_order]:
             places = [place for (place,) in found]
             # With the text classes "0" to "11", column 2 of predict_proba is the class "10".
@@ -191,7 +194,7 @@ def class_of_column(column: str, classes: Sequence[str]) -> int:
     (name,), labels = _parsed([column], classes)
     if not any(label.joined in name.runs for label in labels):  # `p_high` for `high risk`
         labels = _own_words(labels)
-    found = _named(name, labels)
+    found = _named(name, labels, classes=True)
     if not found and not any(_resembles(name, label) for label in labels):
         return 1
     if len(found) == 1 and not _is_negated(name, labels[found[0]]):

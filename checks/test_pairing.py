@@ -35,8 +35,6 @@ class SeveralColumns(unittest.TestCase):
             ("p_0.5,p_1.5", "0.5,1.5"),
             ("p_-1,p_0,p_1", "-1,0,1"),
             ("p1,p10,p100", "1,10,100"),
-            ("p_no,p_yes", "0,1"),
-            ("p_0,p_1", "False,True"),
             ("p_A,p_A+,p_A-", "A,A+,A-"),
             ("p_C,p_C#,p_C++", "C,C#,C++"),
             ("p_<=50K,p_>50K", "<=50K,>50K"),
@@ -50,6 +48,12 @@ class SeveralColumns(unittest.TestCase):
                     self.assertEqual(pair_columns(split(columns), split(labels), classes), places)
                     turned = pair_columns(split(columns)[::-1], split(labels), classes)
                     self.assertEqual(turned, places[::-1])
+
+    def test_yes_and_no_name_two_classes_but_not_two_axes(self):
+        self.assertEqual(pair_columns(["p_yes", "p_no"], ["0", "1"], True), [1, 0])
+        self.assertEqual(pair_columns(["p_1", "p_0"], ["False", "True"], True), [1, 0])
+        for columns in (["p_pos", "p_neg"], ["x", "y"]):
+            self.assertEqual(pair_columns(columns, ["y0", "y1"], False), [0, 1])
 
     def test_the_order_decides_when_names_say_nothing(self):
         for columns, labels in (
