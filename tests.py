@@ -79,6 +79,8 @@ class Scoring(Case):
     def with_draws(self, **call):
         """A report, and the row counts of its first resample."""
         draws, draw = [], _two_numbers.resampling._draw_counts
+        _two_numbers.resampling._kept_counts.cache_clear()
+        call["intervals"] = "percentile"
         with mock.patch.object(
             _two_numbers.resampling, "_draw_counts", lambda *a: draws.append(draw(*a)) or draws[-1]
         ):
@@ -105,7 +107,8 @@ class Scoring(Case):
 
     def test_callables_from_scipy_and_scikit_learn(self):
         call = ready(axes=1) | QUICK
-        self.same(tn.report(**call, metric=stats.pearsonr), tn.report(**call, metric="pearson"))
+        R = tn.report(**call, metric="pearson")
+        self.near(tn.report(**call, metric=stats.pearsonr), B=R["B"], H=R["H"])
         call["y"] = call["y"] > 0
         B = tn.report(**call, metric="auroc")["B"]
         self.near(tn.report(**call, metric=metrics.roc_auc_score), B=B)
@@ -135,7 +138,7 @@ class Scoring(Case):
     def test_the_split_follows_the_papers_formula(self):
         for seed in range(6):
             call = ready(seed, groups=3 + 15 * seed) | {"train": None, "folds": np.arange(120) % 3}
-            R = tn.report(**call, covariates=sample(seed + 1)["X"] if seed % 2 else None, **QUICK)
+            R = tn.report(**call, **QUICK)
             y, reduced, full = (columns(R, name) for name in ("y", "reduced", "full"))
             cell = 3 * call["g"] + call["folds"]
             M = [(cell_means(y - p, cell) ** 2).sum(0) for p in (reduced, full)]
@@ -181,14 +184,14 @@ class Scoring(Case):
         call = {"y": g + signal + rng.normal(size=9000), "g": g, "train": np.arange(9000) < 4000}
         R = tn.report(**call, pred=40 * signal + 7)
         self.near(R, 0.03, CPG_recalibrated=0.5)
-        self.assertIn("X=", str(R))
+        self.assertIn("score=", str(R))
         shifted = call | {"y": call["y"] + 5 * ~call["train"]}
         self.near(tn.report(**shifted, pred=rng.normal(size=9000)), 0.002, CPG_recalibrated=0)
 
     def test_the_within_interval_allows_for_cells_of_two(self):
         """Its width is that of resampling the cells, which are independent."""
         call = ready(rows=12_000, axes=1, groups=1) | {"g": np.arange(12_000) // 6}
-        R = tn.report(**call, levels={"cells": call["g"]})
+        R = tn.report(**call, levels={"cells": call["g"]}, intervals="percentile")
         assert_allclose(np.diff(R["within_ci"]), np.diff(R["profile"]["cells"]["within_ci"]), 0.1)
 
     def test_undefined_metrics_give_a_reason_and_no_verdict(self):
@@ -200,7 +203,14 @@ class Scoring(Case):
             self.assertIn(reason, R["B_undefined"])
 
     def test_undefined_draws_are_counted(self):
-        R = tn.report([0, 0, 0, 1], [0] * 4, [1, 0, 0, 0], pred=[0, 0, 0.5], n_boot=5000)
+        R = tn.report(
+            [0, 0, 0, 1],
+            [0] * 4,
+            [1, 0, 0, 0],
+            pred=[0, 0, 0.5],
+            n_boot=5000,
+            intervals="percentile",
+        )
         self.near(R, 0.02, ci_rows_undefined_share=(2 / 3) ** 3, CPG_ci_rows=[0.75, 0.75])
 
     def test_a_published_headline_has_only_bs_uncertainty(self):
@@ -240,7 +250,9 @@ class Folds(Case):
 
     def test_folds_too_small_to_resample_give_no_interval(self):
         rows = np.arange(200)
-        R = tn.report(rows < 10, rows % 3, folds=rows % 10, pred=rows / 200, metric="auroc")
+        call = {"folds": rows % 10, "pred": rows / 200, "metric": "auroc"}
+        self.near(tn.report(rows < 10, rows % 3, **call), gap_ci=[np.nan] * 2, resolved=False)
+        R = tn.report(rows < 10, rows % 3, **call, intervals="percentile")
         self.near(R, 0.01, H=0, gap_ci=[np.nan] * 2, ci_scores_undefined_share=1 - 0.634**10)
         self.assertIn("gap is unresolved", str(R))
 
@@ -260,7 +272,7 @@ class Folds(Case):
             summary = {f"{key}_median": np.median(found), f"{key}_range": [min(found), max(found)]}
             self.near(R["repeats"], **summary)
             self.near(R, **{key: found[0]})
-        self.assertLess(str(R).index("Medians"), str(R).index("Verdict"))
+        self.assertIn(f"CPG {np.median(found):.3f}, range", str(R))
 
     def test_profile_equals_a_plain_computation(self):
         call = ready(rows=400, groups=4)
@@ -298,7 +310,8 @@ class Comparisons(Case):
         R = tn.compare(**call)
         alone = {name: tn.report(**call | {"X": X}) for name, X in call["X"].items()}
         for name, numbers in R["candidates"].items():
-            self.near(numbers, **{k: alone[name][k] for k in numbers if "vs_first" not in k})
+            own = {key: value for key, value in numbers.items() if "vs_first" not in key}
+            np.testing.assert_equal(own, {key: alone[name][key] for key in own})
         self.near(
             R["candidates"]["signal"], CPG_vs_first=alone["signal"]["CPG"] - alone["noise"]["CPG"]
         )

@@ -4,16 +4,18 @@
 headline H. **CPG** is the share of that predictor's remaining squared error which the model
 removes. The method is that of Elboim (2026), "What Aggregate Scores Hide".
 
-Start at `report`, `compare` or `judge_report`. A section calls only the sections above it:
+This module holds the method, from the top down. The machinery is in `_two_numbers`.
 
-1. Inputs        arrays, frames and tensors -> checked floats, group codes, splits
-2. Baselines     what the group alone predicts
-3. Readouts      ridge regressions from features
-4. Scoring       the held-out table -> B, H, CPG, the bootstrap, the permutation null
-5. Reports       numbers -> text, tables, figures, JSON
-6. Analyses      `report`, `compare` and `judge_report`
-7. Files         a table as people save it -> clean columns
-8. Command line  flags -> one analysis
+1. Analyses            `report`, `compare`, `scan`, `by_task` and `judge_report`
+2. The held-out table  what every analysis fills, and one piece of code scores
+3. Baselines           what the group alone predicts
+4. Models              readouts and the other ways to add a model to the table
+5. Intervals
+6. H against B
+7. CPG                 its split, its variants and the permutation null
+8. The reading         what may be claimed
+9. Each analysis's numbers
+10. Command line
 
 Everything but NumPy and pandas is imported where it is used, so that the command starts fast.
 """
@@ -21,51 +23,42 @@ Everything but NumPy and pandas is imported where it is used, so that the comman
 from __future__ import annotations
 
 import argparse
-import importlib
-import inspect
 import io
+import itertools
 import json
 import math
+import operator
 import os
 import re
 import sys
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from numbers import Integral
 from pathlib import Path
 from typing import Any, NoReturn
 
 try:
     import numpy as np
     import pandas as pd
-    from numpy.typing import NDArray
 
+    from _two_numbers import columns, judges, keys, outputs, vote_columns
     from _two_numbers.arrays import (
         Floats,
         Ints,
         Mask,
         Numbers,
         careful_by,
-        mean_by,
+        nothing,
         pair_codes,
         ratio,
         runs_of,
         sum_by,
+        without_rounding,
     )
-    from _two_numbers.cells import Table
-    from _two_numbers.columns import (
-        complete_rows,
-        feature_files,
-        given_flags,
-        join_verdicts,
-        reading_of,
-        report_call,
-        vote_keys,
-    )
+    from _two_numbers.copies import copied_rows
     from _two_numbers.effects import Design, LeastSquares
     from _two_numbers.errors import InputError, listing, optional, require
+    from _two_numbers.estimators import MODELS, Fit, fit_model, fit_score
     from _two_numbers.features import Stored
     from _two_numbers.figures import draw_report
     from _two_numbers.formats import (
@@ -73,333 +66,69 @@ try:
         as_html,
         as_plain,
         as_strict,
-        as_text,
         format_report,
-        one_line,
         report_frame,
     )
-    from _two_numbers.inputs import Labels, as_frame, as_labels, check_alignment, codes_of, oracle
-    from _two_numbers.metrics import METRICS, Metric, choose_metric, mean_of
-    from _two_numbers.options import CHOICES, Options, Sampling, check_count
-    from _two_numbers.outputs import check_outputs, write_whole
-    from _two_numbers.parallel import progress_bar
-    from _two_numbers.readouts import Readouts, Task, fit_readouts
-    from _two_numbers.resampling import (
-        MIN_GROUPS,
-        Statistic,
-        Sums,
-        bootstrap,
-        in_batches,
-        serial_blas,
+    from _two_numbers.groupings import Grouping, read_groupings
+    from _two_numbers.inputs import Labels, as_frame, as_labels, check_alignment, oracle
+    from _two_numbers.keys import side_of
+    from _two_numbers.metrics import METRICS, check_headline, mean_of
+    from _two_numbers.options import CHOICES, Options, Sampling
+    from _two_numbers.parallel import progress_bar, run_all
+    from _two_numbers.readouts import INNER_FOLDS, Readouts, Task, fit_readouts
+    from _two_numbers.resampling import MIN_GROUPS, Draws, Sums, in_batches, resample
+    from _two_numbers.scales import SCALES, as_probabilities
+    from _two_numbers.shrinkage import Shrunken, cross_fitted_residuals
+    from _two_numbers.splits import Partition, deal, straddles
+    from _two_numbers.study import (
+        Adapt,
+        Call,
+        Study,
+        default_metric,
+        read_study,
+        with_default_split,
     )
-    from _two_numbers.ridge import INNER_FOLDS
-    from _two_numbers.splits import (
-        Fold,
-        deal,
-        folds_of,
-        splitter_partition,
-        straddles,
-        train_partition,
-    )
-    from _two_numbers.targets import Target, read_covariates, read_target, ready_predictions
-    from _two_numbers.text import left_out
-    from _two_numbers.votes import (
-        Votes,
-        gather_votes,
-        half_split,
-        logistic,
-        quintile_numbers,
-        rdr,
-        retention_counts,
-        triad_numbers,
-    )
+    from _two_numbers.targets import pairing, ready_predictions, ready_scores
+    from _two_numbers.tasks import calls_by_task, read_published
+    from _two_numbers.within import Within
+    from _two_numbers.words import left_out, one_line
 except KeyboardInterrupt:  # these imports are most of a short command, so Ctrl-C often lands here
     if Path(sys.argv[0]).stem in ("two-numbers", "two_numbers"):
         sys.exit(130)
     raise
 
-__all__ = ["InputError", "Report", "compare", "format_report", "judge_report", "oracle", "report"]
-__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Report",
+    "by_task",
+    "compare",
+    "format_report",
+    "judge_report",
+    "oracle",
+    "report",
+    "scan",
+]
+__version__ = "0.2.0"
 
 
-def _held_out_baseline(
-    y: Floats, design: Design, partition: Ints, how: str = "mean"
-) -> tuple[Floats, Mask, Mask]:
-    """Each held-out row's baseline, whether its group was seen, and whether a parent stood in."""
-    predicted = np.zeros_like(y)
-    seen, by_parent = np.zeros((2, len(y)), bool)
-    for fit, held in folds_of(partition):
-        baseline, groups = LeastSquares(design, fit), design.groups[held]
-        predicted[held] = baseline.predict(y[fit], held, partial(careful_by, how))
-        seen[held], by_parent[held] = baseline.counts[groups] > 0, baseline.fallback[groups] > 0
-    return predicted, seen, by_parent
-
-
-@dataclass(frozen=True)
-class _HeldOut:
-    """The held-out table: one entry for each scored row, ordered by fold.
-
-    Predictions are (rows, candidates, axes). The target and `reduced` are (rows, 1, axes).
-    """
-
-    rows: Ints
-    y: Floats
-    reduced: Floats
-    group: Ints
-    fold: Ints
-    cluster: Ints | None = None
-    full: Floats | None = None
-    pooled: bool = False  # whether the axes are classes, whose errors add up to one Brier loss
-
-    def take(self, kept: Any) -> _HeldOut:
-        arrays = {name: v[kept] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)
-
-    def snapped(self, differences: Floats) -> Floats:
-        """Differences, with those that are mere rounding of the target set to zero."""
-        return np.where(np.abs(differences) > self.rounding, differences, 0)
-
-    def loss(self, terms: Floats) -> Floats:
-        return terms.sum(-1, keepdims=True) if self.pooled else terms
-
-    def centred(self, values: Floats) -> Floats:
-        """Values less their cell's mean. The second pass removes the rounding of the first."""
-        for _ in range(2):
-            values = values - mean_by(self.cell, values, self.cell.max() + 1)[self.cell]
-        return self.snapped(values)
-
-    def gain(self, step: Floats) -> Floats:
-        """How much each row's squared error falls when `step` is added to the baseline."""
-        return self.loss(step * (2 * self.error - step))
-
-    @cached_property
-    def rounding(self) -> Floats:
-        return 1e-13 * np.abs(self.y).max(0)
-
-    @cached_property
-    def cell(self) -> Ints:
-        return pair_codes(self.fold, self.group)
-
-    @cached_property
-    def error(self) -> Floats:
-        return self.snapped(self.y - self.reduced)
-
-    @cached_property
-    def squares(self) -> Floats:
-        return self.loss(self.error**2)
-
-    @cached_property
-    def step(self) -> Floats:
-        assert self.full is not None
-        return self.snapped(self.full - self.reduced)
-
-    @cached_property
-    def error_within(self) -> Floats:
-        return self.centred(self.error)
-
-    @cached_property
-    def step_within(self) -> Floats:
-        return self.centred(self.step)
-
-
-def _interval(key: str, values: Floats, sampling: Sampling) -> Numbers:
-    """{key: percentile interval} from one result of `bootstrap`; nothing if it made no draws."""
-    defined, tail = values[1:][np.isfinite(values[1:])], (1 - sampling.confidence) / 2
-    if len(values) == 1:
-        return {}
-    if len(defined) == 0 or np.isnan(values[0]):
-        return {key: [math.nan, math.nan]}
-    return {key: np.quantile(defined, [tail, 1 - tail]).tolist()}
-
-
-def _estimate(key: str, values: Floats, sampling: Sampling) -> Numbers:
-    return {key: values[0]} | _interval(f"{key}_ci", values, sampling)
-
-
-def _gap_numbers(scores: Floats, baseline: Floats, sign: int, sampling: Sampling) -> Numbers:
-    """H, its gap to B and the verdict, from the draws of both."""
-    gaps = np.where(np.abs(scores - baseline) <= 1e-12 * np.abs(scores), 0, scores - baseline)
-    numbers = {"H": scores[0]} | _estimate("gap", gaps, sampling)
-    if np.isfinite(gaps[0]):
-        numbers["verdict"] = "H exceeds B" if sign * gaps[0] > 0 else "B reaches H"
-    return numbers
-
-
-def _centred_on_estimates(draws: Floats, undefined: float) -> Floats:
-    """Correct the draws of means over folds.
-
-    Resampling a small fold biases its score. A mean over folds keeps that bias but not the
-    spread, so the interval could miss its own estimate. And if most draws leave some fold
-    undefined, the rest are not typical and give no interval.
-    """
-    middle = pd.DataFrame(draws[1:]).median().to_numpy() if undefined <= 0.5 else np.nan
-    return np.vstack([draws[0], draws[1:] - middle + draws[0]])
-
-
-def _headline_numbers(draws: Floats, metric: Metric, options: Options, folded: bool) -> Numbers:
-    """B, H and their gap, from the draws of B and, if there is a model, of its score."""
-    undefined = np.isnan(draws[1:, np.isfinite(draws[0])].sum(1)).sum() / max(len(draws) - 1, 1)
-    draws = _centred_on_estimates(draws, undefined) if folded else draws
-    numbers, scores = _estimate("B", draws[:, 0], options), None
-    if options.n_boot:
-        numbers["ci_scores_undefined_share"] = undefined
-    if draws.shape[1] > 1:
-        numbers["H_computed"], scores = draws[0, 1], draws[:, 1]
-    if options.headline is not None:
-        scores = np.full(len(draws), float(options.headline))
-    reason = f"{metric.name} is undefined: {metric.undefined}"
-    reason += " of some fold; try the pooled average" if folded else ""
-    if not np.isfinite(numbers["B"]):
-        numbers["B_undefined"] = reason
-    if scores is not None:
-        numbers |= _gap_numbers(scores, draws[:, 0], metric.sign, options)
-        if not np.isfinite(scores[0]):
-            numbers["H_undefined"] = reason
-    return numbers
-
-
-# ---- The conditional predictive gain -------------------------------------------------------------
-
-
-def _share(table: _HeldOut, gains: Floats) -> Sums:
-    """Gains as a share of the baseline's squared error, for each candidate, averaged over axes."""
-    return Sums((gains, table.squares), lambda a, b: ratio(a.sum(1), b.sum(1)).mean(-1))
-
-
-def _point(table: _HeldOut, gains: Floats) -> Floats:
-    return ratio(gains.sum(0), table.squares.sum(0)).mean(-1)
-
-
-def _within_gains(table: _HeldOut, step_within: Floats, units: Ints | None) -> Floats:
-    """Each row's part of the within-cell gain, spread so that resampling `units` is calibrated.
-
-    Centring on a cell's mean hides a share h of a unit's variance, h being its share of the cell:
-    the two rows of a cell of two carry the same term. Stretching the terms by 1 / sqrt(1 - h)
-    about their mean restores that variance and keeps their total.
-    """
-    gains = table.loss(step_within * (2 * table.error_within - step_within))
-    piece = np.arange(len(gains)) if units is None else pair_codes(table.cell, units)
-    shares = np.bincount(piece)[piece] / np.bincount(table.cell)[table.cell]
-    partial_cell = shares < 1
-    if partial_cell.any():
-        stretch = 1 / np.sqrt(1 - shares[partial_cell, None, None]) - 1
-        extra = stretch * (gains[partial_cell] - gains[partial_cell].mean(0))
-        gains[partial_cell] += extra - extra.mean(0)
-    return gains
-
-
-def _recalibrated(table: _HeldOut, resampled: Ints | None, seed: int) -> Sums:
-    """The CPG of reduced + slope * (step within cells), each slope fitted on other rows."""
-    units = table.cluster
-    nested = units is None or not straddles(units, table.group).any()
-    if nested and len(np.unique(table.group)) >= MIN_GROUPS:
-        units = table.group
-    fold, step = deal(len(table.y), 10, np.random.default_rng(seed), units), table.step_within
-    others = 1 - np.eye(10)
-    products = np.tensordot(others, sum_by(fold, step * table.error, 10), 1)
-    squares = np.tensordot(others, sum_by(fold, step**2, 10), 1)
-    step = np.nan_to_num(ratio(products, squares))[fold] * step
-    within = table.centred(step)
-    between = (step - within) * (2 * (table.error - table.error_within) - (step - within))
-    return _share(table, table.loss(between) + _within_gains(table, within, resampled))
-
-
-def _gain_statistics(table: _HeldOut, units: Ints | None) -> dict[str, Statistic]:
-    return {
-        "CPG": _share(table, table.gain(table.step)),
-        "within": _share(table, _within_gains(table, table.step_within, units)),
-    }
-
-
-def _split_numbers(cpg: Floats, within: Floats, sampling: Sampling) -> Numbers:
-    """CPG and its two parts, from one candidate's draws."""
-    parts = {"between_cell_part": cpg[0] - within[0], "within_cell_part": within[0]}
-    return {"CPG": cpg[0]} | parts | _interval("within_ci", within, sampling)
-
-
-def _resampled_numbers(units: str, cpg: Floats, sampling: Sampling) -> Numbers:
-    numbers = _interval(f"CPG_ci_{units}", cpg, sampling)
-    return numbers and numbers | {f"ci_{units}_undefined_share": np.isnan(cpg[1:]).mean()}
-
-
-def _effective_groups(table: _HeldOut) -> float:
-    """How many groups of equal weight would carry the baseline's error, on the worst axis."""
-    squares = sum_by(table.group, table.squares, table.group.max() + 1)
-    return float(1 / (ratio(squares, squares.sum(0)) ** 2).sum(0).max())
-
-
-def _group_intervals(table: _HeldOut, sampling: Sampling) -> list[Numbers]:
-    """For each candidate, the whole-group bootstrap and the delete-one-group jackknife."""
-    groups, gains = pd.factorize(table.group)[0], table.gain(table.step)
-    n_groups = groups.max() + 1
-    if n_groups < MIN_GROUPS or not sampling.n_boot:
-        return [{}] * gains.shape[1]
-    from scipy.special import stdtrit
-
-    draws = bootstrap({"CPG": _share(table, gains)}, 0 * groups, groups, sampling)["CPG"]
-    gains, squares = sum_by(groups, gains, n_groups), sum_by(groups, table.squares, n_groups)
-    deleted = ratio(gains.sum(0) - gains, squares.sum(0) - squares).mean(-1)
-    freedom = max(1, _effective_groups(table) - 1)
-    margins = (
-        stdtrit(freedom, (1 + sampling.confidence) / 2) * deleted.std(0) * (n_groups - 1) ** 0.5
-    )
-    return [
-        _resampled_numbers("groups", cpg, sampling)
-        | {"CPG_ci_jackknife": [cpg[0] - margin, np.minimum(cpg[0] + margin, 1)]}
-        for cpg, margin in zip(draws.T, margins)
-    ]
-
-
-def _permutation_null(table: _HeldOut, cpg: float, options: Options) -> Numbers:
-    """Shuffle the first candidate's steps inside cells. That changes only sum(error * step)."""
-    squares = table.squares.sum(0)[0]
-    weights, steps = 2 * table.error_within[:, 0] / squares / len(squares), table.step_within[:, 0]
-    sizes = np.bincount(table.cell)[table.cell]
-    order = np.lexsort((table.cell, sizes))
-    weights, steps, sizes = weights[order], steps[order], sizes[order]
-    runs = [run for run in runs_of(sizes) if sizes[run.start] > 1]
-    observed = np.vdot(weights, steps)
-
-    def shuffle(rng: np.random.Generator, size: int) -> Floats:
-        rows = np.tile(np.arange(len(steps)), (size, 1))
-        for run in runs:  # all the cells of one size at once
-            cells = rows[:, run].reshape(size, -1, sizes[run.start])
-            rng.permuted(cells, axis=2, out=cells)
-        return np.array([np.vdot(weights, steps.take(row, 0)) for row in rows]) - observed
-
-    changes = np.concatenate(in_batches(shuffle, options.n_perm, 4 * len(steps), (options.seed, 2)))
-    ties = 1e-11 * np.linalg.norm(weights) * np.linalg.norm(steps)
-    return {
-        "null_95": cpg + np.quantile(changes, 0.95),
-        "null_p": (1 + np.sum(changes >= -ties)) / (1 + len(changes)),
-    }
-
-
-def _gain_details(table: _HeldOut, seen: Mask) -> Numbers:
-    """The variants of the first candidate's CPG that have no interval."""
-    gains, error, step = table.gain(table.step)[:, 0], table.error_within, table.step_within
-    scale = np.sqrt(table.loss(error**2).sum(0)) * np.sqrt(table.loss(step**2).sum(0))
-    return {
-        "CPG_pooled": gains.sum() / table.squares.sum(),
-        "CPG_seen": ratio(gains[seen].sum(0), table.squares[seen].sum(0)).mean(),
-        "within_correlation": ratio(table.loss(error * step).sum(0), scale)[0].mean(),
-        "n_rows_within": np.sum(np.bincount(table.cell)[table.cell] > 1),
-    }
+# ==================================================================================================
+# 1. Analyses
+# ==================================================================================================
 
 
 class Report(dict[str, Any]):
     """The result of an analysis: a dict of plain values that prints as its text.
 
     An undefined number is NaN. What was not computed has no key. `predictions` is the held-out
-    table, indexed by each scored row's position in the input.
+    table, indexed by each scored row's position in the input; a scan or a benchmark has none.
     """
 
-    def __init__(self, numbers: Mapping[str, Any], predictions: pd.DataFrame) -> None:
+    def __init__(self, numbers: Mapping[str, Any], predictions: Any = None) -> None:
         super().__init__(as_plain(numbers))
         self.predictions = predictions
 
     def __repr__(self) -> str:
-        return as_text(self)
+        return format_report(self)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
@@ -407,8 +136,12 @@ class Report(dict[str, Any]):
     def _repr_html_(self) -> str:
         return as_html(self)
 
+    def sentence(self) -> str:
+        """One or two sentences for a paper: the numbers, and no more than they allow."""
+        return format_report(self, "sentence")
+
     def to_frame(self) -> pd.DataFrame:
-        """One row for the report, or for each candidate or judge. Intervals end in _lo and _hi."""
+        """A row for the report, or for each of its parts. Intervals end in _lo and _hi."""
         return report_frame(self)
 
     def to_json(self) -> str:
@@ -420,423 +153,6 @@ class Report(dict[str, Any]):
         return draw_report(self, ax, optional("matplotlib.pyplot", "plotting").figure)
 
 
-# ==================================================================================================
-# 6. Analyses
-# ==================================================================================================
-
-# ---- Reading a call ------------------------------------------------------------------------------
-
-
-@dataclass(frozen=True)
-class _Study:
-    """A checked call of `report` or `compare`."""
-
-    task: Task
-    partitions: list[Ints]
-    target: Target
-    metric: Metric
-    groups: Labels
-    clusters: Labels | None
-    levels: dict[Any, Labels]
-    fold_names: NDArray[Any] | None  # None for one split
-    pred: Any
-    settings: Numbers
-
-    def strata(self, table: _HeldOut) -> Ints:
-        """The parts over which B and H are averaged."""
-        return table.fold if self.task.options.average == "folds" else 0 * table.fold
-
-
-def _check_combination(given: set[str], options: Options, folds: Any) -> None:
-    """Refuse options that contradict each other or would have no effect."""
-    counted, loo = isinstance(folds, Integral), options.tuning == "loo"
-    shuffles = getattr(folds, "shuffle", False) and not isinstance(
-        getattr(folds, "random_state", 0), Integral
-    )
-    conflicts = {
-        "no split was given: name the test rows, or cross-validate with `folds=10, repeats=20`": (
-            not given & {"train", "folds"}
-        ),
-        "give one train/test split or `folds`, not both": {"train", "folds"} <= given,
-        "`repeats` draws new partitions, so it needs `folds` as a count": (
-            options.repeats > 1 and not counted
-        ),
-        "out-of-fold `pred` needs the fold labels that made it; new `folds` would leak": (
-            "pred" in given and (counted or shuffles)
-        ),
-        "`average=pooled` needs `folds`": options.average == "pooled" and "folds" not in given,
-        "`tuning`, `alphas` and `standardize` shape the readouts, so they need features (`X`)": (
-            "X" not in given and (loo or options.alphas is not None or options.standardize)
-        ),
-        "`tuning=loo` leaves out single rows, which would cut `clusters` in two": (
-            loo and "clusters" in given
-        ),
-        "`min_cell` applies to `levels`, and none were given": (
-            options.min_cell > 1 and "levels" not in given
-        ),
-        "`unseen=drop` leaves out the rows that `parent` is for; choose one": (
-            options.unseen == "drop" and "parent" in given
-        ),
-    }
-    for message, conflict in conflicts.items():
-        require(not conflict, message)
-
-
-def _partitions(
-    call: Mapping[str, Any], target: Target, groups: Labels, clusters: Labels | None
-) -> tuple[list[Ints], NDArray[Any] | None]:
-    """The partitions of a call, and the names of their folds."""
-    folds, n_rows, units = call["folds"], len(target.values), codes_of(clusters)
-    if folds is None:
-        return [train_partition(call["train"], n_rows)], None
-    if isinstance(folds, (int, float, np.number)):
-        check_count("folds", folds, 2)
-        count, n_units = int(folds), len(clusters.names) if clusters else n_rows
-        require(count <= n_units, f"`folds` exceeds the {n_units:,} rows or clusters to share out")
-        rng = np.random.default_rng(call["seed"])
-        return [deal(n_rows, count, rng, units) for _ in range(call["repeats"])], np.arange(count)
-    if hasattr(folds, "get_n_splits"):
-        strata = (target.classes or groups).codes
-        partition = splitter_partition(folds, strata, (clusters or groups).codes)
-        return [partition], np.arange(partition.max() + 1)
-    labels = as_labels(folds, "folds", n_rows).sorted()
-    require(len(labels.names) > 1, "`folds` holds a single label; it needs at least two")
-    return [labels.codes], labels.names
-
-
-def _design(groups: Labels, parent: Labels | None, covariates: pd.DataFrame | None) -> Design:
-    design = Design.of(groups.codes)
-    if parent:
-        labelled = parent.codes >= 0
-        codes, parents = groups.codes[labelled], parent.codes[labelled]
-        require(labelled.any(), "`parent` holds no labels")
-        torn = np.unique(codes[straddles(codes, parents)])
-        require(
-            not torn.size,
-            f"each group needs one `parent`, but {listing(groups.names[torn])} has several; "
-            "key the groups by both columns",
-        )
-        design.parents[codes] = parents + 1
-    return design if covariates is None else replace(design, covariates=read_covariates(covariates))
-
-
-def _check_partitions(partitions: list[Ints], clusters: Labels | None, readouts: bool) -> None:
-    if clusters:
-        torn = np.unique(clusters.codes[straddles(clusters.codes, partitions[0])])
-        require(
-            not torn.size,
-            f"the split cuts `clusters` in two ({listing(clusters.names[torn])}); keep each whole",
-        )
-    for partition in partitions if readouts else []:
-        for fit, _ in folds_of(partition):
-            require(len(fit) >= 10, f"a readout needs at least 10 training rows, not {len(fit)}")
-            require(
-                clusters is None or len(np.unique(clusters.codes[fit])) >= INNER_FOLDS,
-                f"a readout needs at least {INNER_FOLDS} `clusters` among its training rows",
-            )
-
-
-def _study(call: Mapping[str, Any]) -> _Study:
-    """Check the arguments of `report`, once. Everything below trusts the result."""
-    options = Options(**{option.name: call[option.name] for option in fields(Options)})
-    levels = {} if call["levels"] is None else call["levels"]
-    require(isinstance(levels, (Mapping, pd.DataFrame)), "`levels` must map names to labels")
-    given = {name for name, value in call.items() if value is not None}
-    _check_combination(given if len(levels) else given - {"levels"}, options, call["folds"])
-    check_alignment({**call, "levels": dict(levels.items())})
-    target = read_target(call["y"], options.metric)
-    metric, n_rows = choose_metric(options, target), len(target.values)
-    groups = as_labels(call["g"], "g", n_rows)
-    clusters = as_labels(call["clusters"], "clusters", n_rows) if "clusters" in given else None
-    parent = (
-        as_labels(call["parent"], "parent", n_rows, complete=False) if "parent" in given else None
-    )
-    covariates = (
-        as_frame(call["covariates"], "covariates", n_rows) if "covariates" in given else None
-    )
-    partitions, fold_names = _partitions(call, target, groups, clusters)
-    for name in ("y", "g", "train"):  # `pred` may hold the test rows alone
-        if isinstance(call[name], (pd.Series, pd.DataFrame)) and "pred" in given:
-            check_alignment({name: call[name][partitions[0] >= 0], "pred": call["pred"]})
-    design = _design(groups, parent, covariates)
-    every = [Fold(held, n_rows) for partition in partitions for _, held in folds_of(partition)]
-    task = Task(target.values, design, codes_of(clusters), every, options)
-    _check_partitions(partitions, clusters, "X" in given)
-    folds = call["folds"]
-    settings = {"version": __version__, **vars(options), "metric": metric.name} | {
-        "y": target.names,
-        "classes": target.classes and [str(name) for name in target.classes.names],
-        "group": groups.title,
-        "folds": folds if folds is None or isinstance(folds, Integral) else _describe(folds),
-        "clusters": clusters and clusters.title,
-        "parent": parent and parent.title,
-        "covariates": None if covariates is None else list(covariates.columns),
-        "levels": [str(name) for name in levels],
-        "pred": "pred" in given,
-        "features": _describe(call["X"]),
-    }
-    coded = {n: as_labels(level, str(n), n_rows, complete=False) for n, level in levels.items()}
-    return _Study(
-        task,
-        partitions,
-        target,
-        metric,
-        groups,
-        clusters,
-        coded,
-        fold_names,
-        call["pred"],
-        settings,
-    )
-
-
-def _describe(source: Any) -> Any:
-    """What a report's settings record of data that they cannot hold."""
-    if isinstance(source, (str, os.PathLike, Stored)):
-        return str(source.path if isinstance(source, Stored) else source)
-    if hasattr(source, "get_n_splits"):
-        return repr(source)
-    return None if source is None else "given"
-
-
-# ---- Filling the held-out table ------------------------------------------------------------------
-
-
-@dataclass(frozen=True)
-class _Filled:
-    """The held-out table of one partition, with the predictions behind B, H and the joint CPG."""
-
-    table: _HeldOut
-    seen: Mask
-    n_unseen: int
-    behind_b: Floats
-    behind_h: Floats | None = None
-    joint: Floats | None = None
-    undefined: str = ""  # why there is no CPG
-
-
-def _baseline_guess(study: _Study, design: Design, partition: Ints, rows: Ints, how: str) -> Floats:
-    return _held_out_baseline(study.task.y, design, partition, how)[0][rows, None]
-
-
-def _fill_baseline(study: _Study, partition: Ints) -> _Filled:
-    y, design, drop = study.task.y, study.task.design, study.task.options.unseen == "drop"
-    reduced, seen, by_parent = _held_out_baseline(y, design, partition)
-    require(
-        (seen | by_parent).any(),
-        "no test row's group was seen in training, so B would say nothing; give a coarser "
-        "grouping as `parent`",
-    )
-    held = np.argsort(partition, kind="stable")[np.sum(partition < 0) :]
-    rows = held[seen[held]] if drop else held
-    table = _HeldOut(
-        rows,
-        y[rows, None],
-        reduced[rows, None],
-        design.groups[rows],
-        partition[rows],
-        study.clusters.codes[rows] if study.clusters else None,
-        pooled=bool(study.target.classes),
-    )
-    behind_b = table.reduced
-    if study.metric.typical != "mean" and not design.covariates.size:
-        behind_b = _baseline_guess(study, design, partition, rows, study.metric.typical)
-    filled = _Filled(table, seen[rows], int(np.sum(~seen[held])), behind_b)
-    if not table.squares.any(0).all():
-        reason = "the baseline is already exact on an axis, so no error is left to remove"
-        filled = replace(filled, undefined=reason)
-    if study.pred is None:
-        return filled
-    ready, scaled = ready_predictions(study.pred, study.target, partition >= 0, rows)
-    if not scaled or (study.metric.name == "auroc" and (ready.min() < 0 or ready.max() > 1)):
-        reason = "the predictions are hard labels or logits; give probabilities for a Brier gain"
-        filled = replace(filled, undefined=filled.undefined or reason)
-    return replace(filled, table=replace(table, full=ready[:, None]), behind_h=ready[:, None])
-
-
-def _add_readouts(filled: _Filled, partition: Ints, fits: Sequence[list[Readouts]]) -> _Filled:
-    """Put in each candidate's readouts, one list of folds for each."""
-    table = filled.table
-    kept = np.isin(np.concatenate([held for _, held in folds_of(partition)]), table.rows)
-
-    def stacked(name: str) -> Floats:
-        return np.stack([np.vstack([getattr(f, name) for f in folds])[kept] for folds in fits], 1)
-
-    return replace(
-        filled,
-        table=replace(table, full=table.reduced + stacked("additive")),
-        behind_h=stacked("standard") if filled.behind_h is None else filled.behind_h,
-        joint=stacked("joint"),
-        undefined="" if table.squares.any(0).all() else filled.undefined,
-    )
-
-
-def _predictions_frame(study: _Study, filled: _Filled) -> pd.DataFrame:
-    table, classes = filled.table, study.target.classes
-    columns = {"group": study.groups.names[table.group], "seen": filled.seen}
-    columns["fold"] = table.fold if study.fold_names is None else study.fold_names[table.fold]
-    if study.clusters:
-        columns["cluster"] = study.clusters.names[table.cluster]
-    arrays = {"y": table.y, "reduced": table.reduced, "full": table.full}
-    if filled.joint is not None:
-        arrays["joint"] = table.reduced + filled.joint
-        arrays["standard" if study.pred is None else "pred"] = filled.behind_h
-    axes = list(classes.names) if classes else study.target.names
-    for name, values in arrays.items():
-        for axis, column in zip(axes, [] if values is None else values[:, 0].T):
-            columns[f"{name}_{axis}" if len(axes) > 1 else name] = column
-    return pd.DataFrame(columns, index=pd.Index(table.rows, name="row")).sort_index()
-
-
-# ---- Scoring it ----------------------------------------------------------------------------------
-
-
-def _score_numbers(study: _Study, filled: _Filled, draws: Floats) -> Numbers:
-    """Everything in the headline's metric, for the first candidate."""
-    table, metric, design = filled.table, study.metric, study.task.design
-    strata, partition = study.strata(table), study.partitions[0]
-    numbers = _headline_numbers(draws, metric, study.task.options, bool(strata.any()))
-    if design.covariates.size:
-        guess = _baseline_guess(study, design.groups_alone(), partition, table.rows, metric.typical)
-        numbers["B_group"] = metric.score(table.y, guess, strata)[0]
-    if filled.joint is not None and table.full is not None:
-        numbers["H_full"] = metric.score(table.y, table.full[:, :1], strata)[0]
-    elif table.full is not None and not filled.undefined:
-        overall = _baseline_guess(study, Design.of(0 * partition), partition, table.rows, "mean")
-        errors = [((table.y - guess) ** 2).sum() for guess in (table.full, overall)]
-        numbers["pred_loses_to_mean"] = errors[0] > errors[1]
-    if study.fold_names is not None:
-        numbers["n_folds"] = len(study.fold_names)
-        for name, parts in (("folds", table.fold), ("pooled", 0 * table.fold)):
-            scores = metric.score(table.y, _contenders(filled), parts)
-            numbers |= {f"{key}_{name}": score for key, score in zip("BH", scores)}
-    return numbers
-
-
-def _contenders(filled: _Filled) -> Floats:
-    """The predictions behind B and, if there is a model, behind the first candidate's H."""
-    if filled.behind_h is None:
-        return filled.behind_b
-    return np.hstack([filled.behind_b, filled.behind_h[:, :1]])
-
-
-def _candidate_numbers(
-    study: _Study, filled: _Filled, draws: Mapping[str, Floats]
-) -> list[Numbers]:
-    """Each candidate's CPG, with its split and its intervals."""
-    table, options = filled.table, study.task.options
-    assert table.full is not None
-    if filled.undefined:
-        return [{"CPG": math.nan, "CPG_undefined": filled.undefined}] * table.full.shape[1]
-    results = [
-        _split_numbers(cpg, within, options) | _resampled_numbers("rows", cpg, options) | by_group
-        for cpg, within, by_group in zip(
-            draws["CPG"].T, draws["within"].T, _group_intervals(table, options)
-        )
-    ]
-    if filled.joint is not None:
-        for numbers, cpg in zip(results, _point(table, table.gain(table.snapped(filled.joint)))):
-            numbers["CPG_joint"] = cpg
-    return results
-
-
-def _level_numbers(study: _Study, filled: _Filled, level: Labels) -> Numbers:
-    """One level of the resolution profile, for the first candidate."""
-    task, metric, main = study.task, study.metric, filled.table
-    partition, design = study.partitions[0], Design.of(level.codes + 1)  # 0: no label
-    means, seen, _ = _held_out_baseline(task.y, design, partition)
-    main = replace(main, group=design.groups[main.rows])
-    large = np.bincount(main.cell)[main.cell] >= task.options.min_cell
-    kept = seen[main.rows] & (main.group > 0) & large
-    if not kept.any():
-        return {"n_test": 0, "n_cells": 0, "oracle": level.oracle}
-    scored = main.full is not None and not filled.undefined
-    main = replace(main, full=main.full[:, :1] if main.full is not None else None).take(kept)
-    fine = replace(main, reduced=means[main.rows, None])
-    guess = partial(_baseline_guess, study, partition=partition, rows=main.rows)
-    guesses = np.hstack(
-        [guess(d, how=metric.typical) for d in (design, task.design.groups_alone())]
-    )
-    numbers = {"n_test": len(main.y), "n_cells": main.cell.max() + 1, "oracle": level.oracle}
-    numbers |= dict(zip(("B", "B_group"), metric.score(main.y, guesses, study.strata(main))))
-    overall = replace(main, reduced=guess(Design.of(0 * partition), how="mean"))
-    numbers["error_ratio"] = _point(overall, fine.squares)[0]
-    numbers["error_ratio_group"] = _point(overall, main.squares)[0]
-    if not scored:
-        return numbers
-    numbers["error_ratio_full"] = _point(overall, main.squares - main.gain(main.step))[0]
-    numbers["CPG_fixed_predictions"] = _point(fine, fine.gain(fine.step))[0]
-    statistics = _gain_statistics(main, main.group)
-    statistics["recalibrated"] = _recalibrated(fine, fine.group, task.options.seed)
-    draws = bootstrap(statistics, 0 * main.fold, main.group, task.options)
-    cpg, within, recalibrated = (values[:, 0] for values in draws.values())
-    numbers |= _split_numbers(cpg, within, task.options)
-    numbers |= _interval("between_ci", cpg - within, task.options)
-    return numbers | _estimate("CPG_recalibrated", recalibrated, task.options)
-
-
-def _repeat_numbers(study: _Study, fits: list[list[Readouts]] | None) -> Numbers:
-    """The medians and ranges of B and CPG over the partitions."""
-    values: dict[str, list[float]] = {"B": []} | ({"CPG": []} if fits else {})
-    for number, partition in enumerate(study.partitions):
-        filled = _fill_baseline(study, partition)
-        strata = study.strata(filled.table)
-        values["B"].append(study.metric.score(filled.table.y, filled.behind_b, strata)[0])
-        if fits:
-            table = _add_readouts(filled, partition, [fits[number]]).table
-            values["CPG"].append(_point(table, table.gain(table.step))[0])
-    numbers: Numbers = {"n": len(study.partitions)}
-    for key, found in values.items():
-        numbers |= {
-            f"{key}_median": np.median(found),
-            f"{key}_range": [np.min(found), np.max(found)],
-        }
-    return numbers
-
-
-@serial_blas()
-def _score(
-    study: _Study, filled: _Filled, fits: list[list[Readouts]] | None
-) -> tuple[Report, list[Numbers], Floats | None]:
-    """The first candidate's report, from its `fits`; then each candidate's numbers and draws."""
-    table, options = filled.table, study.task.options
-    strata, gains = study.strata(table), table.full is not None and not filled.undefined
-    statistics = {"scores": study.metric.statistic(table.y, _contenders(filled), strata)}
-    if gains:
-        statistics |= _gain_statistics(table, table.cluster)
-    if gains and not fits:
-        statistics["recalibrated"] = _recalibrated(table, table.cluster, options.seed)
-    draws = bootstrap(
-        statistics, strata, table.cluster, options, threads=not callable(options.metric)
-    )
-    numbers: Numbers = {
-        "metric": study.metric.name,
-        "oracle": study.groups.oracle,
-        "n_test": len(table.y),
-        "n_groups_test": np.count_nonzero(np.bincount(table.group)),
-        "n_groups_effective": _effective_groups(table),
-        "unseen_test_rows": filled.n_unseen,
-    } | _score_numbers(study, filled, draws["scores"])
-    candidates = [] if table.full is None else _candidate_numbers(study, filled, draws)
-    numbers |= candidates[0] if candidates else {}
-    if gains:
-        numbers |= _gain_details(table, filled.seen)
-    if "recalibrated" in draws:
-        numbers |= _estimate("CPG_recalibrated", draws["recalibrated"][:, 0], options)
-    if gains and options.n_perm and not study.clusters:
-        numbers |= _permutation_null(table, numbers["CPG"], options)
-    if fits:
-        for key in ("alpha_additive", "alpha_joint", "alpha_at_edge"):
-            by_fold = [getattr(fold, key) for fold in fits[0]]
-            numbers[key] = by_fold[0] if study.fold_names is None else by_fold
-    if options.repeats > 1:
-        numbers["repeats"] = _repeat_numbers(study, fits)
-    if study.levels:
-        numbers["profile"] = {n: _level_numbers(study, filled, v) for n, v in study.levels.items()}
-    result = Report(numbers | {"settings": study.settings}, _predictions_frame(study, filled))
-    return result, candidates, draws.get("CPG")
-
-
 def report(
     y: Any,
     g: Any,
@@ -846,22 +162,28 @@ def report(
     metric: str | Callable[[Any, Any], float] | None = None,
     headline: float | None = None,
     levels: Mapping[str, Any] | None = None,
-    n_boot: int = 2000,
-    n_perm: int = 200,
-    seed: int = 0,
+    n_boot: int = Options.n_boot,
+    n_perm: int = Options.n_perm,
+    seed: int = Options.seed,
     *,
+    model: Any = None,
+    score: Any = None,
     folds: Any = None,
-    repeats: int = 1,
-    average: str = "folds",
+    repeats: int = Options.repeats,
+    average: str = Options.average,
     clusters: Any = None,
     covariates: Any = None,
-    unseen: str = "global",
+    crossed: Any = None,
+    unseen: str = Options.unseen,
     parent: Any = None,
-    min_cell: int = 1,
-    tuning: str = "kfold",
+    min_cell: int = Options.min_cell,
+    readout: str = Options.readout,
+    tuning: str = Options.tuning,
     alphas: Sequence[float] | None = None,
-    standardize: bool = False,
-    confidence: float = 0.95,
+    standardize: bool = Options.standardize,
+    intervals: str = Options.intervals,
+    confidence: float = Options.confidence,
+    n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> Report:
     """Score the group-only baseline (B), and what a model adds to it (CPG).
@@ -875,22 +197,27 @@ def report(
     train : boolean array-like, (n,)
         True on training rows. Give this or `folds`.
     X : array, tensor, sparse matrix or path, (n, d)
-        Features, from which ridge readouts are fitted.
+        Features, from which ridge readouts are fitted, or whatever `model` takes.
     pred : array-like, (n, k) or (test rows, k)
-        Ready predictions of `y`; for classes, one probability for each, in sorted order. With
-        `X` too, H is `pred`'s and CPG the readout's. With neither, only B is scored.
+        Ready predictions of `y`; for classes, one probability for each. With `X` too, H is
+        `pred`'s and CPG the readout's. With no model of any kind, only B is scored.
     metric : str or callable
-        For B and H: r2, pearson, spearman, auroc, accuracy, rmse, mae, km, or a function
-        ``(y, p)`` of one axis (for classes, of labels) where higher is better. The default is r2,
-        or accuracy for classes.
+        For B and H: r2, pearson, spearman, kendall, mse, rmse, mae or km; for classes accuracy,
+        balanced_accuracy, f1_macro, auroc, average_precision, log_loss or brier; or a function
+        ``(y, p)`` of one axis (for classes, of labels). The default is r2 or accuracy.
     headline : float
         A published score to use as H. It needs its `metric`.
     levels : mapping of name to labels
         Other groupings, for the resolution profile. Labels may be missing.
     n_boot, n_perm, seed : int
-        Bootstrap draws and permutations (0 for none), and the seed of all randomness.
-    folds : int, labels or scikit-learn splitter
-        Cross-validation, in place of `train`.
+        Bootstrap draws (0 for no intervals), permutations, and the seed of all randomness.
+    model : scikit-learn estimator, or {"logistic", "boosting", "mlp", "forest"}
+        Fitted on `X` in place of the readouts. It is cloned, never changed.
+    score : array-like, (n, k)
+        A zero-shot score on any scale, never fitted on these targets. The defaults are then ten
+        folds, and spearman or auroc.
+    folds : int, labels, scikit-learn splitter or list of index pairs
+        Cross-validation, in place of `train`. Rows labelled -1 only train.
     repeats : int
         Random partitions to draw, when `folds` is a count.
     average : {"folds", "pooled"}
@@ -899,20 +226,28 @@ def report(
         Labels of rows that stay together in every split and resample.
     covariates : array-like, (n, c)
         More that the baseline knows. Text is one-hot encoded.
+    crossed : array-like, (n,) or (n, m)
+        Further groupings, such as the item beside the user, whose effects add to the group's.
     unseen : {"global", "drop"}
         Give test rows of a group absent from training a coarser mean, or leave them out.
     parent : array-like, (n,)
         A coarser grouping, whose mean stands in for an unseen group's.
     min_cell : int
         The fewest test rows in a scored cell of `levels`.
+    readout : {"both", "additive", "joint"}
+        Report both readouts, with CPG the additive one's, or one alone.
     tuning : {"kfold", "loo"}
         Choose penalties on five inner folds, or by leave-one-out.
     alphas : sequence of float
         Penalties to try, in place of a range that follows the features' scale.
     standardize : bool
         Scale each feature to unit variance on the training rows.
+    intervals : {"calibrated", "percentile"}
+        Jackknife t intervals, or the paper's bootstrap.
     confidence : float
         The level of all intervals.
+    n_jobs : int
+        Folds of a `model` fitted at once, through joblib.
     progress : bool
         Force the progress bar on or off.
 
@@ -927,58 +262,22 @@ def report(
     >>> round(R["B"], 3), R["CPG"]
     (0.962, 0.75)
     """
-    study = _study(locals())
-    task, fits = study.task, None
-    filled = _fill_baseline(study, study.partitions[0])
-    if X is not None:
-        steps = repeats * (study.partitions[0].max() + 1) * (1 if tuning == "loo" else INNER_FOLDS)
-        with progress_bar(progress, steps) as tick:
-            fits = _by_partition(fit_readouts(X, task, tick), task)
-        filled = _add_readouts(filled, study.partitions[0], fits[:1])
-    return _score(study, filled, fits)[0]
-
-
-# ---- Comparing representations -------------------------------------------------------------------
-
-
-def _by_partition(fits: list[Readouts], task: Task) -> list[list[Readouts]]:
-    size = len(fits) // task.options.repeats
-    return [fits[start : start + size] for start in range(0, len(fits), size)]
-
-
-def _fit_candidate(name: Any, X: Any, task: Task) -> list[list[Readouts]]:
-    try:
-        return _by_partition(fit_readouts(X, task), task)
-    except InputError as error:
-        raise InputError(f"candidate {name!r}: {error}") from None
-
-
-def _fit_candidates(
-    X: Mapping[Any, Any], call: Mapping[str, Any], task: Task, n_jobs: int | None
-) -> list[list[list[Readouts]]]:
-    """Fit the candidates through joblib, opening each only when its turn comes."""
-    from joblib import Parallel, delayed
-
-    def portable(name: Any) -> Any:
-        source = X[name]
-        check_alignment({**call, "X": {name: source}})  # a lazy mapping was not opened before
-        source = Stored(Path(source)) if isinstance(source, (str, os.PathLike)) else source
-        if isinstance(source, Stored):  # a worker may have another working directory
-            return replace(source, path=source.path.absolute())
-        return source
-
-    for source in X.values() if isinstance(X, dict) else []:
-        path = source.path if isinstance(source, Stored) else source
-        if isinstance(path, (str, os.PathLike)):
-            require(Path(path).is_file(), f"no such file: {path}")
-    require(n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs), "`n_jobs` must not be 0")
-    jobs = (delayed(_fit_candidate)(name, portable(name), task) for name in X)
-    fits = []
-    with progress_bar(call["progress"], len(X)) as tick:
-        for fit in Parallel(n_jobs, return_as="generator", pre_dispatch="n_jobs")(jobs):
-            fits.append(fit)
-            tick()
-    return fits
+    options = Options(
+        n_boot=n_boot, seed=seed, confidence=confidence, intervals=intervals, metric=metric,
+        headline=headline, n_perm=n_perm, repeats=repeats, average=average, unseen=unseen,
+        min_cell=min_cell, tuning=tuning, alphas=alphas, standardize=standardize, readout=readout,
+    )  # fmt: skip
+    call = Call(
+        y, g, train, X=X, pred=pred, score=score, model=model, levels=levels, folds=folds,
+        clusters=clusters, covariates=covariates, crossed=crossed, parent=parent, n_jobs=n_jobs,
+        progress=progress, options=options,
+    )  # fmt: skip
+    require(
+        n_jobs is None or model is not None,
+        "`n_jobs` spreads a `model`'s folds, tasks or candidates, so it needs several of those",
+    )
+    contest = _contest(read_study(call))
+    return _full_report(contest, _sole_entry(contest))
 
 
 def compare(
@@ -987,27 +286,29 @@ def compare(
     train: Any = None,
     X: Mapping[Any, Any] | None = None,
     *,
-    n_jobs: int | None = None,
+    control: Any = None,
     **options: Any,
 ) -> Report:
-    """Compare layers, heads or embeddings on one split, one baseline and the same draws.
+    """Compare layers, models or scores on one split, one baseline and the same resamples.
 
     Parameters
     ----------
     y, g, train
         As in `report`.
-    X : mapping of name to features
-        The candidates, in order. Paths are opened one at a time.
-    n_jobs : int
-        Candidates fitted at once, through joblib.
+    X, pred, score : mapping of name to features, to predictions or to scores
+        The candidates, in order; give one of the three. Paths are opened one at a time. Names
+        that are ``(model, layer)`` pairs give one selection for each model.
+    control : name
+        The candidate that differences are taken from. It is listed first, and never selected.
     **options
-        Any option of `report` but `pred`.
+        Any option of `report`. `n_jobs` candidates are fitted at once.
 
     Returns
     -------
     Report
         `candidates` maps each name to its numbers. `selected` is the full report of the candidate
         chosen on training rows, afresh in each fold, and `selected_names` lists the choices.
+        Ready predictions have no training error, so none of them is selected.
 
     Examples
     --------
@@ -1016,136 +317,127 @@ def compare(
     >>> R["selected_names"]
     ['signal', 'signal']
     """
-    if not isinstance(X, Mapping) or not X:
-        raise InputError('`X` maps names to features, as in {"layer 0": features, ...}')
-    require(options.get("pred") is None, "candidates are features; score `pred` on its own")
-    call = inspect.signature(report).bind(y, g, train, X, **options)
-    call.apply_defaults()
-    study, names = _study(call.arguments), as_plain(list(X))
-    partition, sampling = study.partitions[0], study.task.options
-    filled = _fill_baseline(study, partition)
-    fits = _fit_candidates(X, call.arguments, study.task, n_jobs)
-    picks = np.argmin(
-        [[[f.error_additive for f in folds] for folds in fit] for fit in fits], axis=0
+    call = Call.of(y, g, train, X=X, **options)
+    given = [part for part in (call.X, call.pred, call.score) if part is not None]
+    require(
+        len(given) == 1 and isinstance(given[0], Mapping) and given[0],
+        'one of `X`, `pred` and `score` must map names to candidates, as in {"layer 0": ..., ...}',
     )
-    selected = [[fits[c][p][f] for f, c in enumerate(chosen)] for p, chosen in enumerate(picks)]
-    filled = _add_readouts(filled, partition, [selected[0], *(fit[0] for fit in fits)])
-    best, (_, *gains), draws = _score(study, filled, selected)
-    assert filled.behind_h is not None
-    scores = study.metric.score(filled.table.y, filled.behind_h[:, 1:], study.strata(filled.table))
-    candidates = {}
-    for place, (name, score, numbers) in enumerate(zip(names, scores, gains), 1):
-        candidates[name] = {"H_computed": score} | numbers
-        if draws is not None:
-            candidates[name] |= _estimate("CPG_vs_first", draws[:, place] - draws[:, 1], sampling)
-    shared = ("metric", "oracle", "n_", "unseen", "B", "settings")
-    result = Report(
-        {key: best[key] for key in best if key.startswith(shared)} | {"candidates": candidates},
-        best.predictions,
+    names = list(given[0])
+    if control is not None:
+        require(control in names, f"the `control` must be one of the candidates: {listing(names)}")
+        require(len(names) > 1, "a `control` needs another candidate beside it")
+        names.insert(0, names.pop(names.index(control)))
+    require(
+        call.pred is None or (call.options.headline is None and not call.has_levels),
+        "`headline` and `levels` apply to the selected candidate, and no ready `pred` is selected",
     )
-    result.update(selected=best, selected_names=[names[pick] for pick in picks[0]])
-    return result
+    contest = _contest(read_study(call))
+    entries = _entries(contest, given[0])
+    return _comparison(contest, {name: entries[name] for name in names}, control is not None)
 
 
-def _judge_table(votes: Votes, seed: int) -> _HeldOut:
-    """Cross-fitted probabilities from the strength gap, without and with each judge's vote."""
-    fold = deal(len(votes.human), 5, np.random.default_rng(seed), votes.question)
-    rows = np.flatnonzero(votes.retained)
-    rows = rows[np.argsort(fold[rows], kind="stable")]
-    human, signs = votes.human[rows], 2 * votes.verdicts[rows] - 1
-    chances = np.empty((len(rows), 1 + signs.shape[1], 1))
-    for number in np.unique(fold[rows]):
-        gap, held = votes.strength_gap(fold != number)[rows], fold[rows] == number
-        models = [gap[:, None], *(np.column_stack([gap, sign]) for sign in signs.T)]
-        chances[held, :, 0] = np.column_stack([logistic(m, human, ~held)[held] for m in models])
-    pair, question = votes.pair[rows], votes.question[rows]
-    y = human[:, None, None]
-    return _HeldOut(rows, y, chances[:, :1], pair, fold[rows], question, chances[:, 1:])
+def scan(y: Any, groups: Any, train: Any = None, **options: Any) -> Report:
+    """Find the column whose groups explain a score.
+
+    Parameters
+    ----------
+    y, train
+        As in `report`. Without a split or `pred`, ten folds are used.
+    groups : data frame, (n, m)
+        The candidate columns. One of many distinct numbers is cut at training quantiles, and
+        blank is a label of its own.
+    **options
+        Any option of `report` but those that describe one grouping.
+
+    Returns
+    -------
+    Report
+        `groupings` maps each column, best B first, to its numbers. `together` is all of them
+        crossed.
+
+    Examples
+    --------
+    >>> columns = pd.DataFrame({"parity": np.arange(60) % 2, "third": np.arange(60) // 20})
+    >>> list(scan(columns.third + np.sin(np.arange(60)) / 4, columns)["groupings"])
+    ['third', 'parity']
+    """
+    call = with_default_split(Call.of(y, groups, train, **options))
+    require(
+        not call.has_levels and call.parent is None and call.options.unseen == "global",
+        "`levels`, `parent` and `unseen` describe one grouping, so a scan does not take them",
+    )
+    require(call.options.repeats == 1, "a scan uses one partition, so it does not take `repeats`")
+    call.check_alignment()
+    groupings = read_groupings(groups, len(as_frame(y, "y")))
+    one_group = np.zeros_like(next(iter(groupings.values())).labels)
+    return _scan_report(read_study(replace(call, g=one_group)), groupings)
 
 
-def _tie_numbers(votes: Votes, agreement: Floats, sampling: Sampling) -> list[Numbers]:
-    """For each judge, H against B when ties are kept."""
-    valid = ~np.isnan(agreement.sum(1))
-    keep = {"judge_ties_kept": votes.human[valid] != 0.5, "all_kept": valid[valid]}
-    statistics = {
-        name: Sums((agreement[valid] * kept[:, None], 1.0 * kept[:, None]), ratio)
-        for name, kept in keep.items()
+def by_task(
+    y: Any, g: Any, task: Any, train: Any = None, *, headline: Any = None, **options: Any
+) -> Report:
+    """Audit a benchmark: each task on its own rows, and every model against each task's B.
+
+    Parameters
+    ----------
+    y, g, train
+        As in `report`, for the rows of all tasks.
+    task : array-like, (n,)
+        Each row's task.
+    headline : data frame, series or mapping
+        Published scores: wide, with a row for each task and a column for each model, or long,
+        with three columns. It needs its `metric`.
+    **options
+        Any option of `report` but `levels`. `X`, `pred` or `score` may map names to several
+        models. `n_jobs` tasks are scored at once.
+
+    Returns
+    -------
+    Report
+        `B` is the mean over tasks, `tasks` holds each task's numbers, and `models` each model's
+        means, with how many tasks it is resolved to be above or below B on.
+
+    Examples
+    --------
+    >>> g, task = np.arange(80) % 4, np.repeat(["first", "second"], 40)
+    >>> published = {"probe": {"first": 0.3, "second": 0.4}}
+    >>> y = g + np.sin(np.arange(80)) / 4
+    >>> R = by_task(y, g, task, folds=2, headline=published, metric="r2")
+    >>> R["models"]["probe"]["n_below"]
+    2
+    """
+    call = Call.of(y, g, train, **options)
+    require(headline is None or call.options.metric, "a `headline` needs its `metric` named")
+    require(call.options.repeats == 1, "tasks use one partition each, so they take no `repeats`")
+    call = replace(call, options=replace(call.options, metric=default_metric(call)))
+    calls = calls_by_task(call, task)
+    published, extra = ({}, []) if headline is None else read_published(headline, list(calls))
+    jobs = ((each, published.get(name, {})) for name, each in calls.items())
+    results = run_all(_task_numbers, jobs, len(calls), call.n_jobs, call.progress)
+    unmatched = {
+        "published_only": extra,
+        "data_only": [name for name in calls if headline is not None and name not in published],
     }
-    draws = bootstrap(statistics, np.zeros(valid.sum(), np.intp), votes.question[valid], sampling)
-    return [
-        {
-            name: {"n": keep[name].sum(), "B": scores[0, 0, 0]}
-            | _gap_numbers(scores[:, 0, judge], scores[:, 0, 0], 1, sampling)
-            for name, scores in draws.items()
-        }
-        for judge in range(1, agreement.shape[1])
-    ]
-
-
-@serial_blas()
-def _judge_numbers(
-    votes: Votes, table: _HeldOut, gaps: Floats, sampling: Sampling
-) -> list[Numbers]:
-    """Each judge's scores and checks, on the votes that all of them retain."""
-    agreement = votes.agreement(gaps)
-    statistics = _gain_statistics(table, table.cluster)
-    statistics["scores"] = mean_of(agreement[table.rows, :, None])
-    draws = bootstrap(statistics, 0 * table.fold, table.cluster, sampling)
-    baseline, *scores = draws["scores"].T
-    n_questions = len(np.unique(votes.question[table.rows]))
-    checks: dict[str, list[Any]] = {
-        "half_split": half_split(votes, sampling.seed),
-        "quintiles": quintile_numbers(np.abs(gaps[table.rows]), agreement[table.rows]),
-        "ties": _tie_numbers(votes, agreement, sampling),
-    }
-    results = []
-    for judge, (score, cpg, within) in enumerate(zip(scores, draws["CPG"].T, draws["within"].T)):
-        numbers = {"metric": "agreement", "n_test": len(table.y), "n_questions": n_questions}
-        numbers |= _estimate("B", baseline, sampling) | _estimate("H", score, sampling)
-        numbers |= _gap_numbers(score, baseline, 1, sampling)
-        numbers |= _estimate("RDR", rdr(score, baseline), sampling)
-        if len(scores) > 1:
-            numbers |= _estimate("H_vs_first", score - scores[0], sampling)
-        if n_questions < 5 or baseline[0] == 1:
-            reason = "it needs five questions, and some vote that the baseline gets wrong"
-            numbers |= {"CPG": math.nan, "CPG_undefined": reason}
-        else:
-            numbers |= _split_numbers(cpg, within, sampling) | _interval("CPG_ci", cpg, sampling)
-        numbers["retention"] = retention_counts(votes.human, votes.verdicts[:, [judge]])
-        results.append(numbers | {name: check[judge] for name, check in checks.items()})
-    return results
-
-
-def _judge_predictions(
-    votes: Votes, table: _HeldOut, gaps: Floats, names: list[Any]
-) -> pd.DataFrame:
-    """The held-out table, with each share turned back to the caller's model A."""
-    assert table.full is not None
-    rows = table.rows
-    shares = {"y": votes.human[rows], "baseline": (1 + np.sign(gaps[rows])) / 2}
-    shares["reduced"] = table.reduced[:, 0, 0]
-    for judge, name in enumerate(names):
-        suffix = f"_{name}" if len(names) > 1 else ""
-        shares["judge" + suffix] = votes.verdicts[rows, judge]
-        shares["full" + suffix] = table.full[:, judge, 0]
-    columns = {"group": table.group, "fold": table.fold, "cluster": table.cluster}
-    columns |= {key: np.where(votes.turned[rows], 1 - v, v) for key, v in shares.items()}
-    return pd.DataFrame(columns, index=pd.Index(rows, name="row")).sort_index()
+    return _benchmark_report(dict(zip(calls, results)), unmatched, call.options)
 
 
 def judge_report(
     human: Any,
-    judge: Any,
-    model_a: Any,
-    model_b: Any,
+    judge: Any = None,
+    model_a: Any = None,
+    model_b: Any = None,
     question: Any = None,
     *,
+    scores: Any = None,
     turn: Any = None,
     annotator: Any = None,
     votes: Mapping[Any, str] | None = None,
+    swapped: bool | None = None,
     n_boot: int = 10_000,
-    seed: int = 0,
-    confidence: float = 0.95,
+    seed: int = Sampling.seed,
+    intervals: str = Sampling.intervals,
+    confidence: float = Sampling.confidence,
 ) -> Report:
     """Set a judge's agreement with human votes against picking the stronger model.
 
@@ -1161,11 +453,16 @@ def judge_report(
         The models that wrote the answers.
     question : array-like, (n,)
         The unit that is held out and resampled. By default each vote is its own question.
+    scores : array-like, (n, 2), or mapping of name to such
+        A reward model's or rater's scores for A and for B, beside `judge` or in its place.
     turn, annotator : array-like, (n,)
         For the comparison with a second human on the same question, turn and pair.
     votes : mapping of spelling to "a", "b", "tie" or "missing"
-        Other spellings, numbers included.
-    n_boot, seed, confidence
+        Other spellings, numbers included. A number between those for A and B is a graded vote.
+    swapped : bool
+        Whether a judge's second column names the answers by their swapped positions. Unless this
+        is stated, two orders that mostly disagree are refused.
+    n_boot, seed, intervals, confidence
         As in `report`.
 
     Returns
@@ -1178,72 +475,1535 @@ def judge_report(
     >>> R["H"], R["B"], R["RDR"]
     (1.0, 0.75, 1.0)
     """
-    sampling, several = Sampling(n_boot, seed, confidence), isinstance(judge, Mapping)
-    judges = judge if several else {" + ".join(as_frame(judge, "judge").columns): judge}
-    require(judges, "`judge` holds no judges")
+    sampling = Sampling(n_boot, seed, confidence, intervals)
+    verdicts, raters = _by_name(judge, "judge"), _by_name(scores, "scores")
+    require(verdicts or raters, "give a `judge`'s verdicts, or its `scores` for both answers")
+    require(not verdicts.keys() & raters.keys(), "a `judge` and some `scores` have the same name")
     sides = {"model_a": model_a, "model_b": model_b}
-    keys = {"question": question, "turn": turn, "annotator": annotator}
-    check_alignment({"human": human, "judge": dict(judges), **sides, **keys})
+    items = {"question": question, "turn": turn, "annotator": annotator}
+    check_alignment({"human": human, "judge": verdicts, "scores": raters, **sides, **items})
     require(
         question is not None or (turn is None and annotator is None),
         "`turn` and `annotator` match votes on one question, so they need `question`",
     )
-    ballots = gather_votes(human, judges, sides, question, votes)
-    table, gaps, n_rows = _judge_table(ballots, seed), ballots.strength_gap(), len(ballots.human)
-    results, notes = _judge_numbers(ballots, table, gaps, sampling), []
-    item = pair_codes(ballots.question, ballots.pair)
+    ballots = judges.gather_votes(human, verdicts, raters, sides, question, votes, swapped)
+    names, bench = [*verdicts, *raters], _Bench(ballots, sampling)
+    results = [bench.numbers(number) for number in range(len(names))]
+    notes = [] if annotator is None else _add_triads(results, bench, turn, annotator)
+    if bench.n_questions < MIN_GROUPS:
+        notes.append(f"Intervals over fewer than {MIN_GROUPS} questions are rough.")
+    several = len(names) > 1 or isinstance(judge, Mapping) or isinstance(scores, Mapping)
+    numbers = bench.panel(dict(zip(names, results))) if several else results[0]
+    settings = {**vars(sampling), "judge": [str(name) for name in names], "swapped": swapped}
+    settings |= {name: values is not None for name, values in items.items()}
+    settings["votes"] = votes and {str(word): meaning for word, meaning in votes.items()}
+    numbers |= {"n_models": ballots.models.max() + 1, "notes": notes}
+    return _as_report("judge", numbers, settings, bench.predictions(names))
+
+
+def _by_name(given: Any, default: str) -> dict[Any, Any]:
+    """A mapping of names to columns as it is, or columns under their own name."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    return {" + ".join(as_frame(given, default).columns): given}
+
+
+def _as_report(kind: str, numbers: Numbers, settings: Numbers, predictions: Any = None) -> Report:
+    settings = {"version": __version__} | settings
+    return Report({"kind": kind} | numbers | {"settings": settings}, predictions)
+
+
+# ==================================================================================================
+# 2. The held-out table
+# ==================================================================================================
+
+
+@dataclass(frozen=True)
+class _HeldOut:
+    """The scored rows, ordered by fold. The target and every prediction are (rows, axes)."""
+
+    rows: Ints  # positions in the input
+    y: Floats
+    reduced: Floats  # the baseline's prediction
+    design: Design
+    fold: Ints
+    cluster: Ints | None
+    seen: Mask  # whether the row's group was trained on
+    pooled: bool = False  # whether the axes are classes, whose errors add up to one Brier loss
+    mutual: bool = False  # whether every fold is trained on all the others
+    # Where these rows also train other folds: the training units in each row's group.
+    support: Floats | None = None
+
+    def take(self, kept: Mask) -> _HeldOut:
+        if kept.all():
+            return self
+        values = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        arrays: Numbers = {name: v[kept] for name, v in values.items() if isinstance(v, np.ndarray)}
+        return replace(self, design=self.design.take(kept), **arrays)
+
+    def snapped(self, differences: Floats) -> Floats:
+        """Differences, with those that are mere rounding of the target set to zero."""
+        return np.where(np.abs(differences) > self.rounding, differences, 0)
+
+    def loss(self, terms: Floats) -> Floats:
+        return terms.sum(1, keepdims=True) if self.pooled else terms
+
+    def gains(self, step: Floats) -> Floats:
+        """How much each row's squared error falls when `step` is added to the baseline."""
+        return self.loss(step * (2 * self.error - step))
+
+    def share(self, terms: Floats) -> Sums:
+        """Terms as a share of the baseline's squared error, averaged over axes."""
+        return Sums((terms, self.squares), lambda part, whole: ratio(part, whole).mean(-1))
+
+    def share_of(self, terms: Floats) -> float:
+        return ratio(terms.sum(0), self.squares.sum(0)).mean()
+
+    def cpg(self, full: Floats) -> float:
+        return self.share_of(self.gains(self.snapped(full - self.reduced)))
+
+    @cached_property
+    def rounding(self) -> Floats:
+        return 1e-13 * np.abs(self.y).max(0)
+
+    @cached_property
+    def error(self) -> Floats:
+        return self.snapped(self.y - self.reduced)
+
+    @cached_property
+    def squares(self) -> Floats:
+        return self.loss(self.error**2)
+
+    @cached_property
+    def cells(self) -> _View:
+        """Within each group and fold, as in the paper."""
+        return _View(self, Within(self.design, self.fold), self.reduced)
+
+    @cached_property
+    def views(self) -> list[_View]:
+        """The cells and, if they hide much, whole groups across the folds.
+
+        Across folds it is the prediction that is centred, not its step from the baseline:
+        out-of-fold means move against their own rows, so to undo them would look like a gain.
+        """
+        if not self.mutual or self.cells.visible > 0.8:
+            return [self.cells]
+        across = Within(self.design, np.zeros_like(self.fold))
+        return [self.cells, _View(self, across, np.zeros_like(self.reduced))]
+
+
+@dataclass(frozen=True)
+class _View:
+    """A table with all of the baseline's terms projected out, so that what is left is within."""
+
+    table: _HeldOut
+    within: Within
+    origin: Floats  # what the target and the predictions are measured from
+
+    def of(self, values: Floats) -> Floats:
+        return self.table.snapped(self.within(self.table.snapped(values - self.origin)))
+
+    @cached_property
+    def error(self) -> Floats:
+        return self.of(self.table.y)
+
+    @cached_property
+    def freedom(self) -> float:
+        return self.within.freedom(self.table.cluster)
+
+    @cached_property
+    def visible(self) -> float:
+        """The share of the rows' variation that is left to be seen."""
+        return float(self.within.unit_slack(self.table.cluster).mean())
+
+    def stretch(self, units: Ints | None) -> Floats:
+        """Centring hides a share h of a unit's variance: the two rows of a cell of two carry the
+        same term. Stretching the terms by 1 / sqrt(1 - h) restores it. Zero where all is hidden.
+        """
+        slack = self.within.unit_slack(units)[:, None]
+        return (slack > 0) / np.sqrt(np.maximum(slack, 0.01))
+
+    def gains(self, step: Floats, error: Floats, units: Ints | None) -> Floats:
+        """Each row's part of the gain within, stretched about the mean so that the total stays."""
+        gains, stretch = self.table.loss(step * (2 * error - step)), self.stretch(units)
+        partly = stretch[:, 0] > 0
+        if partly.any():
+            extra = (stretch[partly] - 1) * (gains[partly] - gains[partly].mean(0))
+            gains[partly] += extra - extra.mean(0)
+        return gains
+
+
+# ==================================================================================================
+# 3. Baselines
+# ==================================================================================================
+
+_Guess = Callable[[Task, Ints, Ints], Any]  # (a fold's task, its training rows, its held-out rows)
+
+
+def _out_of_fold(study: Study, partition: Partition, guess: _Guess) -> Any:
+    """What `guess` gives for each fold, in the order of the partition's held-out rows."""
+    return np.concatenate([guess(study.task_of(f), f.fit, f.held) for f in partition.folds])
+
+
+def _group_means(task: Task, fit: Ints, held: Ints, pooled: bool, how: str = "mean") -> Floats:
+    """The paper's baseline. Crossed effects are too many to fit unshrunk."""
+    if task.design.crossed:
+        return Shrunken(task.design, task.y[fit], fit, pooled).predict(held)
+    return LeastSquares(task.design, fit).predict(task.y[fit], held, partial(careful_by, how))
+
+
+def _strong_guess(task: Task, fit: Ints, held: Ints, study: Study) -> Floats:
+    """Shrunken effects on a scale that suits the metric, with or without the covariates.
+
+    Where there is a choice, it is made by the metric itself on inner folds of the training rows.
+    """
+    metric, y = study.metric, task.y
+    designs = [task.design]
+    if task.design.covariates.size:
+        designs.append(task.design.without_covariates())
+    rivals = [partial(SCALES[scale], design) for design in designs for scale in metric.scales]
+    inner = task.inner_folds(fit) if len(rivals) > 1 else None
+    if inner is None or not inner.any():
+        return rivals[0](y[fit], fit, held)
+
+    def merit(rival: Callable[[Floats, Ints, Ints], Floats]) -> float:
+        guesses = np.empty_like(y[fit])
+        for number in np.unique(inner):
+            rest, trial = fit[inner != number], inner == number
+            guesses[trial] = rival(y[rest], rest, fit[trial])
+        return np.nan_to_num(metric.sign * metric.score(y[fit], guesses), nan=-np.inf)
+
+    return max(rivals, key=merit)(y[fit], fit, held)
+
+
+def _support(task: Task, fit: Ints, held: Ints) -> Floats:
+    """For each held-out row, how many rows, or clusters, of its group are trained on."""
+    groups = task.design.groups
+    trained = groups[fit]
+    if task.clusters is not None:
+        trained = trained[np.unique(pair_codes(trained, task.clusters[fit]), return_index=True)[1]]
+    return np.bincount(trained, minlength=len(task.design.parents))[groups[held]].astype(float)
+
+
+def _held_out_design(study: Study, partition: Partition) -> Design:
+    design = study.task.design.take(partition.held)
+    if not study.adapters:
+        return design
+
+    def groupings(task: Task, fit: Ints, held: Ints) -> Ints:
+        return np.column_stack([c[held] for c in (task.design.groups, *task.design.crossed)])
+
+    groups, *crossed = np.ascontiguousarray(_out_of_fold(study, partition, groupings).T)
+    return replace(design, groups=groups, crossed=tuple(crossed))
+
+
+def _held_out(study: Study, partition: Partition) -> _HeldOut:
+    """The table of all of a partition's held-out rows."""
+    rows, clusters = partition.held, study.task.clusters
+    y, support = study.task.y[rows], _out_of_fold(study, partition, _support)
+    reduced = _out_of_fold(study, partition, partial(_group_means, pooled=study.pooled))
+    return _HeldOut(
+        rows=rows,
+        y=y,
+        reduced=study.beside(reduced, y),
+        design=_held_out_design(study, partition),
+        fold=partition.fold_of_held,
+        cluster=None if clusters is None else clusters[rows],
+        seen=support > 0,
+        pooled=study.pooled,
+        mutual=partition.mutual,
+        support=support if len(partition.folds) > 1 else None,
+    )
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """One partition's table and baselines, against which any model is set."""
+
+    study: Study
+    partition: Partition
+
+    @cached_property
+    def every_row(self) -> _HeldOut:
+        return _held_out(self.study, self.partition)
+
+    @cached_property
+    def kept(self) -> Mask:
+        """Which of the held-out rows are scored."""
+        return self.every_row.seen | (self.study.options.unseen != "drop")
+
+    @cached_property
+    def table(self) -> _HeldOut:
+        return self.every_row.take(self.kept)
+
+    def guess(self, guess: _Guess) -> Floats:
+        found = _out_of_fold(self.study, self.partition, guess)[self.kept]
+        return self.study.beside(found, self.table.y)
+
+    def with_design(self, design: Design) -> _Contest:
+        """Another baseline, on all of the held-out rows."""
+        task = replace(self.study.task, design=design)
+        task = replace(task, options=replace(task.options, unseen="global"))
+        return _Contest(replace(self.study, task=task), self.partition)
+
+    @cached_property
+    def behind_b(self) -> Floats:
+        typical = self.study.metric.typical
+        if typical == "strong":
+            return self.strong
+        if typical == "mean" or self.table.design.knows_more:
+            return self.table.reduced
+        return self.guess(partial(_group_means, pooled=False, how=typical))
+
+    @cached_property
+    def strong(self) -> Floats:
+        design, scales = self.table.design, self.study.metric.scales
+        if design.crossed and not design.covariates.size and scales == ("means",):
+            return self.table.reduced
+        return self.guess(partial(_strong_guess, study=self.study))
+
+    @cached_property
+    def overall(self) -> Floats:
+        """The training mean, which knows no group."""
+        return self.guess(lambda task, fit, held: np.tile(task.y[fit].mean(0), (len(held), 1)))
+
+    @cached_property
+    def copied(self) -> Mask:
+        """The scored rows that have an exact copy in training."""
+        task = self.study.task_of(self.partition.folds[0])
+        return copied_rows(self.study.target.values, task.design.groups, self.partition)[
+            self.table.rows
+        ]
+
+    @cached_property
+    def uncopied(self) -> _HeldOut:
+        return self.table.take(~self.copied)
+
+    @cached_property
+    def strata(self) -> Ints:
+        """The parts over which B and H are averaged."""
+        by_fold = self.study.options.average == "folds"
+        return self.table.fold if by_fold else np.zeros_like(self.table.fold)
+
+    def score(self, guess: Floats) -> float:
+        return self.study.metric.score(self.table.y, guess, self.strata)
+
+    def draws(self, guess: Floats) -> Draws:
+        table, statistic = self.table, self.study.metric.statistic(self.table.y, guess, self.strata)
+        return resample(statistic, len(table.y), self.study.options, table.cluster, self.strata)
+
+    @cached_property
+    def b_draws(self) -> Draws:
+        return self.draws(self.behind_b)
+
+    @cached_property
+    def strong_draws(self) -> Draws:
+        return self.b_draws if self.strong is self.behind_b else self.draws(self.strong)
+
+
+def _knows_a_level(task: Task, fit: Ints, held: Ints) -> Mask:
+    """Whether each held-out row has a parent or a crossed level that was trained on."""
+    design = task.design
+    parents = design.parents[design.groups]
+    known = [np.isin(codes[held], codes[fit]) for codes in design.crossed]
+    return np.any([*known, (parents[held] > 0) & np.isin(parents[held], parents[fit])], 0)
+
+
+def _contest(study: Study) -> _Contest:
+    """The first partition's contest, unless its rows cannot answer the question."""
+    contest = _Contest(study, study.partitions[0])
+    stands_in = study.options.unseen != "drop"
+    require(
+        contest.every_row.seen.any()
+        or (stands_in and _out_of_fold(study, contest.partition, _knows_a_level).any()),
+        "no test row's group was seen in training, so B would say nothing; give a coarser "
+        "grouping as `parent`",
+    )
+    if study.call.has_model and not study.clusters:
+        require(
+            contest.copied.mean() <= 0.5,
+            f"{contest.copied.sum():,} of the {len(contest.copied):,} test rows have an exact copy "
+            "in training (same group, same target), which a model can memorise; name the copies "
+            "with `clusters`, or keep one repeat if the table holds several of a cross-validation",
+        )
+    return contest
+
+
+# ==================================================================================================
+# 4. Models
+# ==================================================================================================
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A model's columns of the held-out table."""
+
+    alone: Floats  # the model by itself, which gives H
+    full: Floats  # with the group, which gives CPG
+    best: Floats  # what the reading rests on: `full`, or in each fold the better readout
+    joint: Floats | None = None
+    scaled: bool = True  # whether squared error makes sense for `alone`
+    fits: list[Fit] = field(default_factory=list)  # of every fold of every partition
+    paired: dict[str, str] = field(default_factory=dict)  # the user's columns -> axes or classes
+
+    @property
+    def has_cpg(self) -> bool:
+        return self.scaled or bool(self.fits)
+
+
+# READOUTS
+
+
+def _as_fit(readouts: Readouts, readout: str) -> Fit:
+    """One fold's readouts, as the `readout` option wants them shown."""
+    steps = {"additive": readouts.additive, "joint": readouts.joint}
+    errors = {"additive": readouts.error_additive, "joint": readouts.error_joint}
+    alphas = {"additive": readouts.alpha_additive, "joint": readouts.alpha_joint}
+    shown = list(steps) if readout == "both" else [readout]
+    best = min(shown, key=lambda name: round(errors[name], 9))
+    choices: Numbers = {f"alpha_{name}": alphas[name] for name in shown}
+    choices |= {"alpha_at_edge": readouts.alpha_at_edge, "best_readout": best}
+    joint = readouts.joint if readout == "both" else None
+    return Fit(
+        readouts.standard, steps[shown[0]], errors[best], joint, steps[best], choices=choices
+    )
+
+
+def _fit_features(
+    X: Any, tasks: list[Task], label: str = "", tick: Callable[[], Any] = nothing
+) -> list[Fit]:
+    try:
+        found = [readouts for task in tasks for readouts in fit_readouts(X, task, tick)]
+    except InputError as error:
+        raise InputError(f"{label}: {error}" if label else str(error)) from None
+    return [_as_fit(readouts, tasks[0].options.readout) for readouts in found]
+
+
+def _with_residuals(task: Task, pooled: bool) -> Task:
+    """Under a crossed baseline, readouts and scores are fitted to its cross-fitted residuals."""
+    if not task.design.crossed:
+        return task
+    residuals = [
+        cross_fitted_residuals(task.design, task.y[fit], fit, task.inner_folds(fit), pooled)
+        for fit in (fold.fit for fold in task.folds)
+    ]
+    return replace(task, residuals=residuals)
+
+
+def _opened(study: Study, sources: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each candidate's label and features, ready to be sent to a worker."""
+    for source in sources.values() if isinstance(sources, dict) else []:
+        path = source.path if isinstance(source, Stored) else source
+        if isinstance(path, (str, os.PathLike)):
+            require(Path(path).is_file(), f"no such file: {path}")
+    for name in sources:
+        source = sources[name]
+        study.call.check_alignment(X={name: source})  # a lazy mapping was not opened before
+        yield "" if name is None else f"candidate {name!r}", source
+
+
+def _model_fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
+    folds, call = study.task.folds, study.call
+    jobs = (
+        (study.model, X, study.task_of(fold), study.target, label, f"{number} of {len(folds)}")
+        for label, X in _opened(study, sources)
+        for number, fold in enumerate(folds, 1)
+    )
+    fits = iter(run_all(fit_model, jobs, len(sources) * len(folds), call.n_jobs, call.progress))
+    return [list(itertools.islice(fits, len(folds))) for _ in sources]
+
+
+def _score_fits(study: Study, tasks: list[Task], score: Any) -> list[Fit]:
+    n_rows = len(study.task.y)
+    values = ready_scores(score, study.target, np.ones(n_rows, bool), np.arange(n_rows))
+    return [
+        fit_score(values, task, fold, residuals, study.pooled)
+        for task in tasks
+        for fold, residuals in zip(task.folds, task.residuals or itertools.repeat(None))
+    ]
+
+
+def _fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
+    """For each candidate, the fit of every fold of every partition."""
+    call = study.call
+    if study.model is not None:
+        return _model_fits(study, sources)
+    tasks = [_with_residuals(task, study.pooled) for task in study.tasks()]
+    if call.score is not None:
+        return [_score_fits(study, tasks, score) for score in sources.values()]
+    if list(sources) != [None]:
+        jobs = ((X, tasks, label) for label, X in _opened(study, sources))
+        return run_all(_fit_features, jobs, len(sources), call.n_jobs, call.progress)
+    steps = len(study.task.folds) * (1 if study.options.tuning == "loo" else INNER_FOLDS)
+    with progress_bar(call.progress, steps) as tick:
+        return [_fit_features(sources[None], tasks, tick=tick)]
+
+
+def _fitted_entry(contest: _Contest, fits: list[Fit]) -> _Entry:
+    """Put the fits of the contest's folds into its table."""
+    study, table = contest.study, contest.table
+    by_fold = dict(zip(study.task.folds, fits))
+    own = [by_fold[fold] for fold in contest.partition.folds]
+
+    def stacked(parts: list[Any]) -> Floats:
+        return np.vstack(parts)[contest.kept]
+
+    def added(steps: list[Any]) -> Floats:
+        return study.beside(table.reduced + stacked(steps), table.y)
+
+    alone, full = stacked([fit.alone for fit in own]), added([fit.step for fit in own])
+    entry = _Entry(alone, full, best=full, scaled=own[0].scaled, fits=fits)
+    if own[0].joint is not None:
+        entry = replace(entry, joint=added([fit.joint for fit in own]))
+    if any(fit.best is not None and fit.best is not fit.step for fit in own):
+        entry = replace(entry, best=added([fit.best for fit in own]))
+    if study.model is None and study.metric.needs_probabilities:  # a ridge probe's are not quite
+        entry = replace(entry, alone=as_probabilities(alone, 0.5 / len(study.task.y)))
+    return entry
+
+
+def _ready_entry(contest: _Contest, pred: Any) -> _Entry:
+    study, table = contest.study, contest.table
+    study.check_test_rows(pred)
+    values, scaled = ready_predictions(pred, study.target, contest.partition.tested, table.rows)
+    if study.metric.name in ("auroc", "average_precision"):
+        scaled = scaled and values.min() >= 0 and values.max() <= 1
+    values = study.beside(values, table.y)
+    return _Entry(values, values, values, scaled=scaled, paired=pairing(pred, study.target))
+
+
+def _entries(contest: _Contest, sources: Mapping[Any, Any]) -> dict[Any, _Entry]:
+    """Each candidate's columns. The call says whether they are features, predictions or scores."""
+    study, call = contest.study, contest.study.call
+    if call.X is None and call.score is None:
+        return {name: _ready_entry(contest, pred) for name, pred in sources.items()}
+    entries = {n: _fitted_entry(contest, f) for n, f in zip(sources, _fits(study, sources))}
+    if call.score is not None:
+        return {n: replace(e, paired=pairing(sources[n], study.target)) for n, e in entries.items()}
+    if call.pred is not None:
+        ready = _ready_entry(contest, call.pred)
+        own: Numbers = {"alone": ready.alone, "scaled": ready.scaled, "paired": ready.paired}
+        return {name: replace(entry, **own) for name, entry in entries.items()}
+    return entries
+
+
+def _sole_entry(contest: _Contest) -> _Entry | None:
+    call = contest.study.call
+    require(
+        not isinstance(call.source, Mapping),
+        "this is a mapping of several candidates; pass it to compare()",
+    )
+    return _entries(contest, {None: call.source})[None] if call.has_model else None
+
+
+# ==================================================================================================
+# 5. Intervals
+# ==================================================================================================
+
+
+def _t_quantile(freedom: float, sampling: Sampling) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + sampling.confidence) / 2))
+
+
+def _jackknife_margin(deleted: Floats, sampling: Sampling, most_freedom: float) -> float:
+    """t times the jackknife's standard error.
+
+    A variance that a few units carry is poorly known. With (sum d^2)^2 / sum d^4 effective units
+    of n, Satterthwaite's degrees of freedom are 2 effective / (1 - effective / n).
+    """
+    n, deviations = len(deleted), deleted - deleted.mean()
+    size = np.abs(deviations).max()
+    if size == 0:
+        return 0.0
+    squares = (deviations / size) ** 2
+    effective = squares.sum() ** 2 / (squares**2).sum()
+    freedom = min(2 * effective / max(1 - effective / n, 1e-9), n - 1, max(most_freedom, 1))
+    return _t_quantile(freedom, sampling) * size * math.sqrt((n - 1) / n * squares.sum())
+
+
+def _ends(draws: Draws, sampling: Sampling, widening: float, freedom: float) -> Floats:
+    """The ends of an interval, with its variance times `widening` unless it is the paper's."""
+    if not math.isfinite(draws.estimate) or draws.undefined_share > (0 if draws.jackknife else 0.5):
+        return np.full(2, np.nan)
+    if draws.jackknife:
+        ends = _jackknife_margin(draws.resampled, sampling, freedom) * np.array([-1, 1])
+    else:
+        tail = (1 - sampling.confidence) / 2
+        ends = np.quantile(draws.resampled[np.isfinite(draws.resampled)], [tail, 1 - tail])
+        if sampling.intervals == "percentile":
+            return ends
+        ends -= draws.estimate
+    return draws.estimate + math.sqrt(widening) * ends
+
+
+def _interval(
+    key: str,
+    draws: Draws,
+    sampling: Sampling,
+    widening: float = 1,
+    bounds: tuple[float, float] = (-math.inf, math.inf),
+    freedom: float = math.inf,
+) -> Numbers:
+    """{key: [low, high]}, or nothing if there were no resamples."""
+    if not sampling.n_boot:
+        return {}
+    return {key: np.clip(_ends(draws, sampling, widening, freedom), *bounds).tolist()}
+
+
+def _share_interval(key: str, draws: Draws, sampling: Sampling, widening: float = 1) -> Numbers:
+    """The same for a share of error removed. The jackknife works on the log of the share left."""
+    if not (draws.jackknife and draws.estimate < 1 and np.all(draws.resampled < 1)):
+        return _interval(key, draws, sampling, widening, (-math.inf, 1))
+    ends = _ends(draws.map(lambda share: np.log1p(-share)), sampling, widening, math.inf)
+    with np.errstate(over="ignore"):
+        return {key: (0.0 - np.expm1(ends[::-1])).tolist()}
+
+
+def _estimate(key: str, draws: Draws, sampling: Sampling, **how: Any) -> Numbers:
+    return {key: draws.estimate} | _interval(f"{key}_ci", draws, sampling, **how)
+
+
+def _widening(table: _HeldOut, guess: Floats) -> float:
+    """By what factor shared training raises the variance of `guess`'s error over the baseline's.
+
+    Under folds, each of two rows of a group trains the mean that scores the other, so the product
+    of their noises enters twice. With h = 1 / a unit's training units, the second entry adds
+    4 sum(h) / sum(1 + h)^2 to the variance of the log ratio. It can at most double it.
+    """
+    if table.support is None:
+        return 1.0
+    units = np.arange(len(table.y)) if table.cluster is None else pd.factorize(table.cluster)[0]
+    piece = pair_codes(units, table.design.groups)
+    weights, leverage = 1 / np.bincount(piece)[piece], table.seen / np.maximum(table.support, 1)
+    added = float(4 * (weights @ leverage) / (weights @ (1 + leverage)) ** 2)
+    errors = table.loss((table.y - guess) ** 2)
+    shares = [np.nan_to_num(ratio(each, each.sum(0))) for each in (errors, table.squares)]
+    own = (sum_by(units, shares[0] - shares[1], units.max() + 1) ** 2).sum(0)
+    return 1 + float(np.mean(added / np.maximum(own, max(added, 1e-300))))
+
+
+# ==================================================================================================
+# 6. H against B
+# ==================================================================================================
+
+
+def _gap(scores: Floats, baseline: Floats) -> Floats:
+    return np.where(np.abs(scores - baseline) <= 1e-12 * np.abs(scores), 0, scores - baseline)
+
+
+def _gap_numbers(
+    H: Draws, B: Draws, strong: Draws, sign: int, sampling: Sampling, widening: float = 1
+) -> Numbers:
+    """H, its gaps to both baselines, the verdict, and whether that is resolved."""
+    numbers: Numbers = {"H": H.estimate}
+    for key, baseline in (("gap", B), ("gap_strong", strong)):
+        numbers |= _estimate(key, H.map(_gap, baseline), sampling, widening=widening)
+    lead, strong_lead = (sign * side_of(numbers.get(key)) for key in ("gap_ci", "gap_strong_ci"))
+    exceeds = sign * numbers["gap"] > 0
+    if math.isfinite(numbers["gap"]):
+        numbers["verdict"] = keys.EXCEEDS if exceeds else keys.REACHES
+    return numbers | {"resolved": lead > 0 and strong_lead > 0 if exceeds else lead < 0}
+
+
+def _undefined_score(contest: _Contest) -> str:
+    metric = contest.study.metric
+    reason = f"{metric.name} is undefined: {metric.undefined}"
+    return f"{reason} of some fold; try the pooled average" if contest.strata.any() else reason
+
+
+def _both_averages(contest: _Contest, key: str, guess: Floats, known: float) -> Numbers:
+    """Under folds, a score as a mean over them and on all their rows. One of the two is known."""
+    if contest.partition.names is None:
+        return {}
+    table, score = contest.table, contest.study.metric.score
+    if contest.study.options.average == "folds":
+        return {f"{key}_folds": known, f"{key}_pooled": score(table.y, guess)}
+    return {f"{key}_folds": score(table.y, guess, table.fold), f"{key}_pooled": known}
+
+
+def _b_numbers(contest: _Contest) -> Numbers:
+    study, table, draws = contest.study, contest.table, contest.b_draws
+    widening = _widening(table, table.y.mean(0))
+    numbers = _estimate("B", draws, study.options, widening=widening, bounds=study.metric.bounds)
+    if not math.isfinite(draws.estimate):
+        numbers["B_undefined"] = _undefined_score(contest)
+    elif study.options.n_boot:
+        numbers["ci_scores_undefined_share"] = draws.undefined_share
+    return numbers
+
+
+def _baseline_numbers(contest: _Contest) -> Numbers:
+    """What was scored, and every baseline."""
+    study, table = contest.study, contest.table
+    numbers: Numbers = {
+        "metric": study.metric.name,
+        "lower_is_better": study.metric.sign < 0,
+        "oracle": study.groups.oracle,
+        "n_test": len(table.y),
+        "n_groups_test": np.count_nonzero(np.bincount(table.design.groups)),
+        "n_groups_effective": _effective_groups(table),
+        "unseen_test_rows": np.sum(~contest.every_row.seen),
+    }
+    if contest.partition.names is not None:
+        numbers["n_folds"] = len(contest.partition.folds)
+    numbers |= _b_numbers(contest) | {"B_strong": contest.strong_draws.estimate}
+    if table.design.knows_more:
+        alone = contest.with_design(study.task.design.groups_alone())
+        numbers["B_group"] = contest.score(alone.behind_b[contest.kept])
+    return numbers | _both_averages(contest, "B", contest.behind_b, numbers["B"])
+
+
+def _verdict_numbers(contest: _Contest, H: Draws, widening: float) -> Numbers:
+    study, B, strong = contest.study, contest.b_draws, contest.strong_draws
+    return _gap_numbers(H, B, strong, study.metric.sign, study.options, widening)
+
+
+def _published_numbers(contest: _Contest, headline: float) -> Numbers:
+    """A published H has no rows to resample, so the gap has only B's uncertainty."""
+    widening = _widening(contest.table, contest.table.y.mean(0))
+    return _verdict_numbers(contest, contest.b_draws.constant(float(headline)), widening)
+
+
+# ==================================================================================================
+# 7. CPG
+# ==================================================================================================
+
+
+@dataclass(frozen=True)
+class _Gain:
+    """What the prediction `full` gains over a table's baseline, resampling `units` whole."""
+
+    table: _HeldOut
+    full: Floats
+    units: Ints | None
+    sampling: Sampling
+
+    @cached_property
+    def terms(self) -> Floats:
+        return self.table.gains(self.table.snapped(self.full - self.table.reduced))
+
+    @cached_property
+    def step_within(self) -> Floats:
+        return self.table.cells.of(self.full)
+
+    def draws_of(self, terms: Floats) -> Draws:
+        return resample(self.table.share(terms), len(terms), self.sampling, self.units)
+
+    @cached_property
+    def draws(self) -> Draws:
+        return self.draws_of(self.terms)
+
+    @cached_property
+    def widening(self) -> float:
+        return _widening(self.table, self.full)
+
+    def step_in(self, view: _View) -> Floats:
+        return self.step_within if view is self.table.cells else view.of(self.full)
+
+    def draws_in(self, view: _View) -> Draws:
+        return self.draws_of(view.gains(self.step_in(view), view.error, self.units))
+
+    @cached_property
+    def within_draws(self) -> Draws:
+        return self.draws_in(self.table.cells)
+
+    def interval(self, key: str = "CPG_ci_rows") -> Numbers:
+        return _share_interval(key, self.draws, self.sampling, self.widening)
+
+    @cached_property
+    def split(self) -> Numbers:
+        """CPG, and its parts between and within cells."""
+        cpg, within = self.draws.estimate, self.within_draws
+        parts = {"between_cell_part": cpg - within.estimate, "within_cell_part": within.estimate}
+        freedom = self.table.cells.freedom
+        return {"CPG": cpg} | parts | _interval("within_ci", within, self.sampling, freedom=freedom)
+
+    def numbers(self) -> Numbers:
+        """CPG with its split and all its intervals."""
+        numbers = self.split | self.interval()
+        if self.sampling.n_boot:
+            numbers["ci_rows_undefined_share"] = self.draws.undefined_share
+        return numbers | _group_intervals(self)
+
+
+def _effective_groups(table: _HeldOut) -> float:
+    """How many groups of equal weight would carry the baseline's error, on the worst axis."""
+    squares = sum_by(table.design.groups, table.squares, table.design.groups.max() + 1)
+    return float(1 / (ratio(squares, squares.sum(0)) ** 2).sum(0).max())
+
+
+def _group_intervals(gain: _Gain) -> Numbers:
+    """The paper's whole-group bootstrap, and the delete-one-group jackknife."""
+    table, sampling, groups = gain.table, gain.sampling, gain.table.design.groups
+    if not sampling.n_boot or np.count_nonzero(np.bincount(groups)) < MIN_GROUPS:
+        return {}
+    paper, calibrated = (replace(sampling, intervals=how) for how in ("percentile", "calibrated"))
+    drawn, deleted = (
+        resample(table.share(gain.terms), len(groups), how, groups) for how in (paper, calibrated)
+    )
+    error = deleted.resampled.std() * math.sqrt(len(deleted.resampled) - 1)
+    margin = _t_quantile(max(1, _effective_groups(table) - 1), sampling) * error
+    return _interval("CPG_ci_groups", drawn, paper) | {
+        "ci_groups_undefined_share": drawn.undefined_share,
+        "CPG_ci_jackknife": [deleted.estimate - margin, np.minimum(deleted.estimate + margin, 1)],
+    }
+
+
+def _recalibrated_numbers(gain: _Gain) -> Numbers:
+    """The CPG of baseline + slope * (the prediction within groups), each slope from other rows."""
+    table, groups = gain.table, gain.table.design.groups
+    view = table.views[-1] if table.views[-1].visible > 2 * table.cells.visible else table.cells
+    units = table.cluster
+    nested = units is None or not straddles(units, groups).any()
+    if nested and np.count_nonzero(np.bincount(groups)) >= MIN_GROUPS:
+        units = groups
+    part = deal(len(groups), 10, np.random.default_rng(gain.sampling.seed), units)
+    step, others = gain.step_in(view), 1 - np.eye(10)
+    products, squares = (others @ sum_by(part, step * v, 10) for v in (table.error, step))
+    slopes = np.nan_to_num(ratio(products, squares))
+    if view is not table.cells:  # a negative slope would profit from out-of-fold means
+        slopes = np.maximum(slopes, 0)
+    step = slopes[part] * step
+    error = view.error if view is table.cells else view.within(table.error)
+    within = table.snapped(view.within(step))
+    between = (step - within) * (2 * (table.error - error) - (step - within))
+    draws = gain.draws_of(table.loss(between) + view.gains(within, error, gain.units))
+    return _estimate("CPG_recalibrated", draws, gain.sampling, bounds=(-math.inf, 1))
+
+
+def _variant_numbers(gain: _Gain) -> Numbers:
+    """The variants of CPG that have no interval."""
+    table, error, step = gain.table, gain.table.cells.error, gain.step_within
+    scale = np.sqrt(table.loss(error**2).sum(0)) * np.sqrt(table.loss(step**2).sum(0))
+    return {
+        "CPG_pooled": gain.terms.sum() / table.squares.sum(),
+        "CPG_seen": ratio(gain.terms[table.seen].sum(0), table.squares[table.seen].sum(0)).mean(),
+        "within_correlation": ratio(table.loss(error * step).sum(0), scale).mean(),
+        "n_rows_within": np.sum(table.cells.within.cell_slack > 0),
+    }
+
+
+def _reuse(table: _HeldOut) -> float:
+    """The factor by which folds can raise the variance of sum(error * prediction).
+
+    Each of two rows in different folds shapes the prediction that meets the other's error.
+    """
+    return 1 if table.support is None else 2
+
+
+def _permutation_null(gain: _Gain, n_perm: int) -> Numbers:
+    """Shuffle the steps inside cells. That changes only sum(error * step).
+
+    A shuffle forgets what covariates and folds tie together, so its sums are spread to match.
+    """
+    table, within = gain.table, gain.table.cells.within
+    squares = table.squares.sum(0)
+    weights = np.nan_to_num(ratio(2 * table.cells.error, squares * len(squares)))
+    sizes = within.cell_sizes[within.cell]
+    order = np.lexsort((within.cell, sizes))
+    order = order[sizes[order] > 1]
+    weights, steps, sizes = weights[order], gain.step_within[order], sizes[order]
+    observed = np.vdot(weights, steps)
+    if not steps.any():
+        return {"null_95": gain.draws.estimate, "null_p": 1.0}
+
+    def shuffle(rng: np.random.Generator, size: int) -> Floats:
+        rows = np.tile(np.arange(len(steps)), (size, 1))
+        for run in runs:  # all the cells of one size at once
+            cells = rows[:, run].reshape(size, -1, sizes[run.start])
+            rng.permuted(cells, axis=2, out=cells)
+        return np.array([np.vdot(weights, steps.take(row, 0)) for row in rows])
+
+    runs, seed = runs_of(sizes), (gain.sampling.seed, 2)
+    spread = math.sqrt(_reuse(table) * within.cell_slack.sum() / max(within.slack.sum(), 0.5))
+    changes = spread * np.concatenate(in_batches(shuffle, n_perm, 4 * len(steps), seed)) - observed
+    ties = 1e-11 * np.linalg.norm(weights) * np.linalg.norm(steps)
+    return {
+        "null_95": gain.draws.estimate + np.quantile(changes, 0.95),
+        "null_p": (1 + np.sum(changes >= -ties)) / (1 + len(changes)),
+    }
+
+
+# ==================================================================================================
+# 8. The reading
+# ==================================================================================================
+
+_MIN_FREEDOM = 5  # independent comparisons within groups, below which none is read
+
+
+def _relation(view: _View, step: Floats) -> float:
+    """A z score for the relation of a prediction's `step` within groups to the target's.
+
+    The sum of their products is set against the root of its units' squares, so that no few units
+    can make it large. Axes count alike.
+    """
+    table = view.table
+    products = table.loss(step * view.error)
+    scale = np.sqrt(table.loss(step**2).sum(0) * table.loss(view.error**2).sum(0))
+    terms = np.nan_to_num(ratio(products, scale)).sum(1)
+    stretched = terms * view.stretch(table.cluster)[:, 0]
+    if table.cluster is not None:
+        stretched = np.bincount(table.cluster, stretched)
+    return float(np.nan_to_num(ratio(terms.sum(), np.sqrt(_reuse(table) * stretched @ stretched))))
+
+
+def _reading(gain: _Gain, witnesses: Sequence[Floats] = ()) -> Numbers:
+    """What may be claimed, and the evidence for it.
+
+    `witnesses` are the model's own outputs, where the way they were joined to the baseline could
+    by itself vary within groups. Each must then be related to the target within groups.
+    """
+    table, sampling = gain.table, gain.sampling
+    views = [view for view in table.views if view.freedom >= _MIN_FREEDOM]
+    evidence: Numbers = {"n_test": len(table.y), "n_comparisons": round(table.views[-1].freedom)}
+    evidence |= gain.split | gain.interval()
+
+    def relation(view: _View) -> float:
+        steps = [without_rounding(view.within(w), w) for w in witnesses] or [gain.step_in(view)]
+        return min(_relation(view, step) for step in steps)
+
+    def gains_within(view: _View) -> bool:
+        draws = gain.within_draws if view is table.cells else gain.draws_in(view)
+        return side_of(_interval("ends", draws, sampling, freedom=view.freedom)["ends"]) > 0
+
+    evidence["z"] = max(map(relation, views), default=math.nan)
+    if not sampling.n_boot:
+        return {"reading": "unresolved", "evidence": evidence}
+    side, cells = side_of(evidence["CPG_ci_rows"]), table.cells
+    related = evidence["z"] > _t_quantile(math.inf, sampling)
+    # Were the gain all within groups, the cells would show their visible share of it.
+    ruled_out = evidence["within_ci"][1] < cells.visible * evidence["CPG"]
+    if side > 0 and (related or not witnesses) and any(map(gains_within, views)):
+        reading = "gain"
+    elif related:
+        reading = "signal"
+    elif side > 0 and cells.freedom >= _MIN_FREEDOM and ruled_out:
+        reading = "averages"
+    else:
+        reading = "worse" if side < 0 else "unresolved"
+    return {"reading": reading, "evidence": evidence}
+
+
+def _witnesses(study: Study, entry: _Entry) -> list[Floats]:
+    """Probabilities are not linear in the effects that make them, though their logs may be. So
+    beside covariates or crossed effects, a classifier must be related to the target on both scales.
+    """
+    own, y = entry.alone, study.task.y
+    is_ridge = study.model is None and bool(entry.fits)
+    if is_ridge or not np.isin(y, (0, 1)).all():
+        return []
+    if not entry.scaled or own.min() < 0 or own.max() > 1:
+        return [own]
+    logs, others = np.log(np.maximum(own, 1e-12)), np.log(np.maximum(1 - own, 1e-12))
+    return [own, logs - (logs.mean(1, keepdims=True) if study.pooled else others)]
+
+
+# ==================================================================================================
+# 9. Each analysis's numbers
+# ==================================================================================================
+
+
+@dataclass(frozen=True)
+class _Result:
+    """One model against one contest's baselines."""
+
+    contest: _Contest
+    entry: _Entry
+
+    def _gain(self, full: Floats) -> _Gain:
+        table = self.contest.table
+        return _Gain(table, full, table.cluster, self.contest.study.options)
+
+    @cached_property
+    def gain(self) -> _Gain:
+        return self._gain(self.entry.full)
+
+    @cached_property
+    def best_gain(self) -> _Gain:
+        return self.gain if self.entry.best is self.entry.full else self._gain(self.entry.best)
+
+    def without_copies(self, gain: _Gain) -> _Gain:
+        table, kept = self.contest.uncopied, ~self.contest.copied
+        return gain if kept.all() else _Gain(table, gain.full[kept], table.cluster, gain.sampling)
+
+    @cached_property
+    def h_draws(self) -> Draws:
+        metric = self.contest.study.metric
+        require(
+            self.entry.scaled or not metric.needs_probabilities,
+            f"{metric.name} needs probabilities, and these are hard labels or logits",
+        )
+        return self.contest.draws(self.entry.alone)
+
+    @cached_property
+    def h_widening(self) -> float:
+        return _widening(self.contest.table, self.entry.alone)
+
+    @cached_property
+    def undefined(self) -> str:
+        """Why there is no CPG, if so."""
+        table, labels = self.contest.table, self.contest.study.target.labels
+        exact = [label for label, left in zip(labels, table.squares.sum(0)) if not left]
+        if exact:
+            where = f" on {listing(exact)}" if table.squares.shape[1] > 1 else ""
+            return f"the baseline is already exact{where}, so no error is left to remove"
+        if not self.entry.has_cpg:
+            return "the predictions are hard labels or logits; give probabilities for a Brier gain"
+        return ""
+
+    def h_numbers(self, headline: float | None = None) -> Numbers:
+        contest, H = self.contest, self.h_draws
+        numbers: Numbers = {"H_computed": H.estimate}
+        if headline is not None:
+            return numbers | _published_numbers(contest, headline)
+        if not math.isfinite(H.estimate):
+            numbers["H_undefined"] = _undefined_score(contest)
+        return numbers | _verdict_numbers(contest, H, self.h_widening)
+
+    def reading(self) -> Numbers:
+        contest, kept = self.contest, ~self.contest.copied
+        numbers = {"n_copies": np.sum(contest.copied)}
+        if self.undefined:
+            return {"CPG": math.nan, "CPG_undefined": self.undefined, "reading": "unresolved"}
+        if not kept.any():
+            return numbers | {"reading": "unresolved"}
+        own = _witnesses(contest.study, self.entry) if contest.table.design.knows_more else []
+        return numbers | _reading(self.without_copies(self.best_gain), [w[kept] for w in own])
+
+    def brief(self, headline: float | None = None) -> Numbers:
+        """H, its gaps, CPG and the reading."""
+        numbers = self.h_numbers(headline)
+        if not self.undefined:
+            numbers |= self.gain.split | self.gain.interval()
+            if self.entry.joint is not None:
+                joint = self._gain(self.entry.joint)
+                numbers |= {
+                    "CPG_joint": joint.draws.estimate,
+                    "joint": joint.split | joint.interval(),
+                }
+        return numbers | self.reading() | self.choices()
+
+    def choices(self) -> Numbers:
+        """What was chosen on training rows: one value, or under folds a list."""
+        partition = self.contest.partition
+        fits = self.entry.fits[: len(partition.folds)]
+        by_fold = {
+            key: [fit.choices[key] for fit in fits] for key in (fits[0].choices if fits else ())
+        }
+        return {k: v[0] for k, v in by_fold.items()} if partition.names is None else by_fold
+
+    def numbers(self, headline: float | None = None) -> Numbers:
+        """Those of `brief`, with the intervals over groups."""
+        numbers = self.brief(headline)
+        if not self.undefined:
+            numbers |= self.gain.numbers()
+            if self.entry.joint is not None:
+                numbers["joint"] = self._gain(self.entry.joint).numbers()
+        return numbers
+
+    def details(self) -> Numbers:
+        """What only a full report holds."""
+        contest, entry, study = self.contest, self.entry, self.contest.study
+        numbers = _both_averages(contest, "H", entry.alone, self.h_draws.estimate)
+        if entry.paired:
+            numbers["pairing"] = entry.paired
+        if entry.fits:
+            full = entry.full
+            if study.metric.needs_probabilities:
+                full = as_probabilities(full, 0.5 / len(study.task.y))
+            numbers["H_full"] = contest.score(full)
+        if self.undefined:
+            return numbers
+        if not entry.fits:
+            errors = [((contest.table.y - p) ** 2).sum() for p in (entry.full, contest.overall)]
+            numbers["pred_loses_to_mean"] = errors[0] > errors[1]
+        if study.model is not None and entry.scaled:
+            alone = self._gain(study.beside(entry.alone, contest.table.y))
+            numbers |= {"CPG_alone": alone.draws.estimate} | alone.interval("CPG_alone_ci")
+        numbers |= _variant_numbers(self.gain) | _recalibrated_numbers(self.best_gain)
+        if study.options.n_perm and not study.clusters:
+            numbers |= _permutation_null(self.without_copies(self.gain), study.options.n_perm)
+        return numbers
+
+
+# ---- One model -----------------------------------------------------------------------------------
+
+
+def _level_numbers(contest: _Contest, level: Labels, full: Floats | None) -> Numbers:
+    """One level of the resolution profile. Its baseline keeps the main one's other terms."""
+    study, options = contest.study, contest.study.options
+    finer = contest.with_design(study.task.design.regrouped(level.codes + 1))  # 0: no label
+    fine = finer.table.take(contest.kept)
+    cell = pair_codes(fine.fold, fine.design.groups)
+    kept = fine.seen & (fine.design.groups > 0) & (np.bincount(cell)[cell] >= options.min_cell)
+    numbers = {"n_test": kept.sum(), "n_cells": len(np.unique(cell[kept])), "oracle": level.oracle}
+    if not kept.any():
+        return numbers
+    fine = replace(fine.take(kept), mutual=False)
+    main = replace(fine, reduced=contest.table.reduced[kept])
+    overall = replace(fine, reduced=contest.overall[kept])
+    for key, guess in (("B", finer.behind_b[contest.kept]), ("B_group", contest.behind_b)):
+        numbers[key] = study.metric.score(fine.y, guess[kept], contest.strata[kept])
+    numbers["error_ratio"] = overall.share_of(fine.squares)
+    numbers["error_ratio_group"] = overall.share_of(main.squares)
+    if full is None:
+        return numbers
+    gain, over_level = (_Gain(t, full[kept], fine.design.groups, options) for t in (main, fine))
+    numbers["error_ratio_full"] = overall.share_of(main.squares - gain.terms)
+    numbers["CPG_fixed_predictions"] = fine.share_of(over_level.terms)
+    between = gain.draws.map(operator.sub, gain.within_draws)
+    numbers |= gain.split | _interval("between_ci", between, options)
+    return numbers | _recalibrated_numbers(over_level)
+
+
+def _repeat_numbers(study: Study, entry: _Entry | None) -> Numbers:
+    """The medians and ranges of B and CPG over the partitions."""
+    values: dict[str, list[float]] = {}
+    for partition in study.partitions:
+        contest = _Contest(study, partition)
+        values.setdefault("B", []).append(contest.score(contest.behind_b))
+        if entry:
+            full = _fitted_entry(contest, entry.fits).full
+            values.setdefault("CPG", []).append(contest.table.cpg(full))
+    numbers: Numbers = {"n": len(study.partitions)}
+    for key, found in values.items():
+        numbers[f"{key}_median"] = np.median(found)
+        numbers[f"{key}_range"] = [np.min(found), np.max(found)]
+    return numbers
+
+
+def _predictions_frame(contest: _Contest, predictions: Mapping[str, Floats | None]) -> pd.DataFrame:
+    study, table, names = contest.study, contest.table, contest.partition.names
+    frame = {"group": study.groups.names[table.design.groups], "seen": table.seen}
+    frame["fold"] = table.fold if names is None else names[table.fold]
+    if study.clusters:
+        frame["cluster"] = study.clusters.names[table.cluster]
+    arrays = {"y": table.y, "reduced": table.reduced, **predictions, "strong": contest.strong}
+    labels = study.target.labels
+    for name, values in arrays.items():
+        for label, column in zip(labels, [] if values is None else values.T):
+            frame[f"{name}_{label}" if len(labels) > 1 else name] = column
+    return pd.DataFrame(frame, index=pd.Index(table.rows, name="row")).sort_index()
+
+
+def _entry_columns(call: Call, entry: _Entry | None) -> dict[str, Floats | None]:
+    if entry is None:
+        return {}
+    if not entry.fits:
+        return {"full": entry.full}
+    given = {"pred": call.pred, "score": call.score, "alone": call.model}
+    name = next((name for name, value in given.items() if value is not None), "standard")
+    return {"full": entry.full, "joint": entry.joint, name: entry.alone}
+
+
+def _full_report(contest: _Contest, entry: _Entry | None) -> Report:
+    study, headline = contest.study, contest.study.options.headline
+    numbers, full = _baseline_numbers(contest), None
+    if entry:
+        result = _Result(contest, entry)
+        numbers |= result.numbers(headline) | result.details()
+        full = None if result.undefined else entry.full
+    elif headline is not None:
+        numbers |= _published_numbers(contest, headline)
+    if len(study.partitions) > 1:
+        numbers["repeats"] = _repeat_numbers(study, entry)
+    if study.levels:
+        numbers["profile"] = {n: _level_numbers(contest, v, full) for n, v in study.levels.items()}
+    predictions = _predictions_frame(contest, _entry_columns(study.call, entry))
+    return _as_report("report", numbers | {"notes": study.notes}, study.settings, predictions)
+
+
+# ---- Several candidates --------------------------------------------------------------------------
+
+
+def _selection(contest: _Contest, entries: Mapping[Any, _Entry]) -> tuple[_Entry, list[Any]]:
+    """The candidate of least training error in each fold, and the first partition's choices."""
+    folds = range(len(contest.study.task.folds))
+    names = [min(entries, key=lambda name: entries[name].fits[fold].error) for fold in folds]
+    fits = [entries[name].fits[fold] for fold, name in enumerate(names)]
+    return _fitted_entry(contest, fits), names[: len(contest.partition.folds)]
+
+
+def _versus(result: _Result, first: _Result) -> Numbers:
+    """A candidate's numbers, with its paired differences from the first."""
+    sampling, numbers = result.contest.study.options, result.numbers()
+    difference, widening = result.h_draws.map(_gap, first.h_draws), result.h_widening
+    numbers |= _estimate(
+        "H_vs_first", difference, sampling, widening=max(widening, first.h_widening)
+    )
+    if result.undefined or first.undefined:
+        return numbers
+    widening = max(result.gain.widening, first.gain.widening)
+    difference = result.gain.draws.map(operator.sub, first.gain.draws)
+    return numbers | _estimate("CPG_vs_first", difference, sampling, widening=widening)
+
+
+def _comparison(contest: _Contest, entries: dict[Any, _Entry], controlled: bool) -> Report:
+    study, first_name = contest.study, next(iter(entries))
+    first, candidates = _Result(contest, entries[first_name]), {}
+    sweeps: dict[Any, dict[Any, _Entry]] = {}
+    for name, entry in entries.items():
+        candidates[name] = _versus(_Result(contest, entry), first)
+        if entry.paired:
+            candidates[name]["pairing"] = entry.paired
+        if isinstance(name, tuple) and len(name) == 2:
+            candidates[name] |= {"model": name[0], "layer": name[1]}
+            if not (controlled and name == first_name):
+                sweeps.setdefault(name[0], {})[name] = entry
+    numbers: Numbers = _baseline_numbers(contest) | {"candidates": candidates, "notes": study.notes}
+    settings = study.settings | {"control": str(first_name) if controlled else None}
+    if not first.entry.fits:
+        columns = {f"full_{name}": entry.full for name, entry in entries.items()}
+        return _as_report("compare", numbers, settings, _predictions_frame(contest, columns))
+    for model, layers in sweeps.items():
+        entry, names = _selection(contest, layers)
+        chosen = _versus(_Result(contest, entry), first) | {"selected_names": names}
+        numbers.setdefault("models", {})[model] = chosen
+    rivals = dict(itertools.islice(entries.items(), int(controlled), None))
+    entry, numbers["selected_names"] = _selection(contest, rivals)
+    selected = _full_report(contest, entry)
+    result = _as_report("compare", numbers, settings, selected.predictions)
+    result["selected"] = selected
+    return result
+
+
+# ---- Several groupings ---------------------------------------------------------------------------
+
+
+def _regrouped(task: Task, fit: Ints, groupings: Sequence[Grouping]) -> Task:
+    """A fold's task with the first grouping as its group, and the others crossed with it."""
+    groups, *crossed = (grouping.codes(task.y, fit) for grouping in groupings)
+    design = replace(task.design.regrouped(groups), crossed=(*crossed, *task.design.crossed))
+    return replace(task, design=design)
+
+
+def _grouping_numbers(study: Study, groupings: Sequence[Grouping]) -> Numbers:
+    adapters: tuple[Adapt, ...] = (partial(_regrouped, groupings=groupings), *study.adapters)
+    contest = _Contest(replace(study, adapters=adapters), study.partitions[0])
+    table, headline, entry = contest.table, study.options.headline, _sole_entry(contest)
+    numbers = _b_numbers(contest)
+    if len(groupings) == 1:
+        numbers["n_groups_test"] = np.count_nonzero(np.bincount(table.design.groups))
+        numbers["unseen_test_rows"] = np.sum(~table.seen)
+        numbers["cut"] = groupings[0].was_cut(table.design.groups)
+    if entry:
+        numbers |= _Result(contest, entry).brief(headline)
+    elif headline is not None:
+        numbers |= _published_numbers(contest, headline)
+    if "H" in numbers:
+        numbers["B_strong"] = contest.strong_draws.estimate
+    return numbers
+
+
+def _scan_report(study: Study, groupings: dict[str, Grouping]) -> Report:
+    partition, sign = study.partitions[0], study.metric.sign
+    found = {name: _grouping_numbers(study, [grouping]) for name, grouping in groupings.items()}
+    order = sorted(found, key=lambda name: np.nan_to_num(-sign * found[name]["B"], nan=np.inf))
+    numbers = {
+        "metric": study.metric.name,
+        "lower_is_better": sign < 0,
+        "n_test": len(partition.held),
+    }
+    if partition.names is not None:
+        numbers["n_folds"] = len(partition.folds)
+    numbers["groupings"] = {name: found[name] for name in order}
+    # The grouping with most labels goes first: it is the one that is projected out exactly.
+    finest_first = sorted(groupings.values(), key=lambda grouping: -grouping.size)
+    numbers["together"] = _grouping_numbers(study, finest_first)
+    settings = study.settings | {"group": ", ".join(groupings)}
+    return _as_report("scan", numbers | {"notes": study.notes}, settings)
+
+
+# ---- Several tasks -------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True)
+class _TaskResult:
+    numbers: Numbers = field(default_factory=dict)
+    settings: Numbers = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    failure: str = ""  # why the task could not be scored
+
+
+def _task_numbers(call: Call, published: Mapping[Any, float]) -> _TaskResult:
+    """One task's baseline, and each model's numbers. A published score takes the place of H."""
+    try:
+        contest = _contest(read_study(call))
+        numbers, results = _baseline_numbers(contest), {}
+        require("B_undefined" not in numbers, numbers.get("B_undefined", ""))
+        if call.has_model:
+            given = call.source
+            sources = {"features": given} if call.X is not None else _by_name(given, "model")
+            entries = _entries(contest, given if isinstance(given, Mapping) else sources)
+            results = {n: _Result(contest, e).brief(published.get(n)) for n, e in entries.items()}
+    except InputError as error:
+        return _TaskResult(failure=str(error))
+    for name, headline in published.items():
+        check_headline(headline, contest.study.metric)
+        if name not in results:
+            results[name] = _published_numbers(contest, headline)
+    return _TaskResult(numbers | {"models": results}, contest.study.settings, contest.study.notes)
+
+
+def _mean_over_tasks(tasks: Sequence[Numbers], key: str, sampling: Sampling) -> Draws:
+    return resample(mean_of(np.array([[task[key]] for task in tasks])), len(tasks), sampling)
+
+
+def _model_over_tasks(tasks: Sequence[Numbers], sign: int, sampling: Sampling) -> Numbers:
+    """One model's means over the tasks on which it has an H, each task's numbers with its own."""
+    scored = [task for task in tasks if "verdict" in task]
+    resolved = [task["verdict"] for task in scored if task["resolved"]]
+    numbers: Numbers = {"n_tasks": len(scored), "n_above": resolved.count(keys.EXCEEDS)}
+    numbers |= {
+        "n_below": resolved.count(keys.REACHES),
+        "n_unresolved": len(scored) - len(resolved),
+    }
+    if not scored:
+        return numbers | {"H": math.nan, "gap": math.nan, "resolved": False}
+    H, B, strong = (_mean_over_tasks(scored, key, sampling) for key in ("H", "B", "B_strong"))
+    numbers |= _estimate("H", H, sampling) | _gap_numbers(H, B, strong, sign, sampling)
+    if gains := [task for task in scored if math.isfinite(task.get("CPG", math.nan))]:
+        cpg = _mean_over_tasks(gains, "CPG", sampling)
+        numbers |= _estimate("CPG", cpg, sampling, bounds=(-math.inf, 1))
+        numbers["n_gain"] = sum(task["reading"] == "gain" for task in gains)
+        if "joint" in gains[0]:
+            joint = _mean_over_tasks(gains, "CPG_joint", sampling)
+            numbers["joint"] = {"CPG": joint.estimate} | _interval("CPG_ci", joint, sampling)
+    return numbers
+
+
+def _benchmark_report(
+    results: Mapping[Any, _TaskResult], unmatched: Numbers, sampling: Sampling
+) -> Report:
+    scored = {name: result for name, result in results.items() if not result.failure}
+    name, first = next(iter((scored or results).items()))
+    require(scored, f"no task can be scored; for {name!r}: {first.failure}")
+    tasks = {name: result.numbers for name, result in scored.items()}
+    every, lower = list(tasks.values()), first.numbers["lower_is_better"]
+    by_model: dict[Any, list[Numbers]] = {}
+    for task in every:
+        for name, own in task["models"].items():
+            by_model.setdefault(name, []).append(task | own)
+    sign = -1 if lower else 1
+    models = {name: _model_over_tasks(each, sign, sampling) for name, each in by_model.items()}
+    order = sorted(models, key=lambda name: np.nan_to_num(-sign * models[name]["gap"], nan=np.inf))
+    numbers = {"metric": first.numbers["metric"], "lower_is_better": lower, "n_tasks": len(tasks)}
+    numbers["n_test"] = sum(task["n_test"] for task in every)
+    numbers |= _estimate("B", _mean_over_tasks(every, "B", sampling), sampling)
+    numbers["B_strong"] = np.mean([task["B_strong"] for task in every])
+    numbers["models"] = {name: models[name] for name in order}
+    if len(models) == 1:
+        tasks = {name: task | task["models"].get(order[0], {}) for name, task in tasks.items()}
+    skipped = {name: result.failure for name, result in results.items() if result.failure}
+    numbers |= {"tasks": tasks, "skipped": skipped, **unmatched}
+    notes = list(dict.fromkeys(note for result in scored.values() for note in result.notes))
+    return _as_report("tasks", numbers | {"notes": notes}, first.settings)
+
+
+# ---- Judges --------------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True)
+class _Bench:
+    """Judges against the stronger model, on the votes that all of them retain."""
+
+    votes: judges.Votes
+    sampling: Sampling
+
+    @cached_property
+    def fold(self) -> Ints:
+        rng = np.random.default_rng(self.sampling.seed)
+        return deal(len(self.votes.human), 5, rng, self.votes.question)
+
+    @cached_property
+    def rows(self) -> Ints:
+        retained = np.flatnonzero(self.votes.retained)
+        return retained[np.argsort(self.fold[retained], kind="stable")]
+
+    @cached_property
+    def n_questions(self) -> int:
+        return len(np.unique(self.votes.question[self.rows]))
+
+    @cached_property
+    def chances(self) -> tuple[Floats, list[Floats]]:
+        """Cross-fitted probabilities from the strength gap: alone, and with each judge's margin."""
+        votes, fold = self.votes, self.fold[self.rows]
+        human, margins = votes.human[self.rows], votes.margins[self.rows].T
+        reduced, *full = np.empty((1 + len(margins), len(fold), 1))
+        for number in np.unique(fold):
+            gap, held = votes.strength_gap(self.fold != number)[self.rows], fold == number
+            reduced[held, 0] = judges.chances(gap[:, None], human, ~held)[held]
+            for column, margin in zip(full, margins):
+                size = np.sqrt(np.mean(margin[~held] ** 2)) if not held.all() else 1
+                inputs = np.column_stack([gap, margin / size])
+                column[held, 0] = judges.chances(inputs, human, ~held)[held]
+        return reduced, full
+
+    @cached_property
+    def table(self) -> _HeldOut:
+        votes, rows = self.votes, self.rows
+        y, design = votes.human[rows, None], Design.of(votes.pair[rows])
+        fold, question, seen = self.fold[rows], votes.question[rows], np.ones(len(rows), bool)
+        return _HeldOut(rows, y, self.chances[0], design, fold, question, seen, mutual=True)
+
+    @cached_property
+    def by_order(self) -> _HeldOut:
+        """Grouped by ordered pair, so that to share the voters' bias for A earns nothing."""
+        return replace(self.table, design=Design.of(self.votes.ordered_pair[self.rows]))
+
+    @cached_property
+    def gaps(self) -> Floats:
+        return self.votes.strength_gap()
+
+    @cached_property
+    def strong_gaps(self) -> Floats:
+        return judges.bradley_terry_gap(self.votes, self.sampling.seed)
+
+    @cached_property
+    def half_split(self) -> tuple[float, float]:
+        return judges.half_split(self.votes, self.sampling.seed)
+
+    def agreement(self, margin: Floats, rows: Any) -> Draws:
+        terms = self.votes.agreement(margin)[rows, None]
+        return resample(mean_of(terms), len(terms), self.sampling, self.votes.question[rows])
+
+    def against_baselines(self, margin: Floats, rows: Any, credited: bool) -> Numbers:
+        """A lead is resolved only for a judge that is `credited` within ordered pairs."""
+        H, B, strong = (self.agreement(m, rows) for m in (margin, self.gaps, self.strong_gaps))
+        numbers: Numbers = _estimate("B", B, self.sampling, bounds=(0, 1)) | {
+            "B_strong": strong.estimate
+        }
+        numbers |= _estimate("H", H, self.sampling, bounds=(0, 1))
+        numbers |= _gap_numbers(H, B, strong, 1, self.sampling)
+        numbers["resolved"] &= credited or numbers["verdict"] == keys.REACHES
+        rdr = H.map(judges.rdr, B)
+        return numbers | {"RDR": rdr.estimate} | _share_interval("RDR_ci", rdr, self.sampling)
+
+    def gain_numbers(self, judge: int) -> Numbers:
+        if self.n_questions < 5 or self.votes.agreement(self.gaps)[self.rows].min() == 1:
+            reason = "it needs five questions, and some vote that the baseline gets wrong"
+            return {"CPG": math.nan, "CPG_undefined": reason, "reading": "unresolved"}
+        full, margin = self.chances[1][judge], self.votes.margins[self.rows, judge, None]
+        gain = _Gain(self.table, full, self.table.cluster, self.sampling)
+        reading = _reading(replace(gain, table=self.by_order), witnesses=[margin])
+        return gain.split | gain.interval("CPG_ci") | reading
+
+    def numbers(self, judge: int) -> Numbers:
+        votes, rows, margin = self.votes, self.rows, self.votes.margins[:, judge]
+        gain = self.gain_numbers(judge)
+        credited = gain["reading"] in ("gain", "signal")
+        numbers: Numbers = {
+            "metric": "agreement",
+            "n_test": len(rows),
+            "n_questions": self.n_questions,
+        }
+        numbers |= self.against_baselines(margin, rows, credited) | gain
+        numbers["retention"] = judges.retention_counts(votes.human, votes.verdicts[:, [judge]])
+        by_win_rate, by_majority = self.half_split
+        numbers["half_split"] = {"gap": numbers["H"] - by_win_rate, "pair_majority": by_majority}
+        agreements = (votes.agreement(each)[rows] for each in (margin, self.gaps))
+        numbers["quintiles"] = judges.quintile_numbers(np.abs(self.gaps[rows]), *agreements)
+        valid = ~np.isnan(votes.human + votes.margins.sum(1))
+        kept = {"judge_ties_kept": valid & (votes.human != 0.5), "all_kept": valid}
+        numbers["ties"] = {
+            name: {"n": some.sum()} | self.against_baselines(margin, some, credited)
+            for name, some in kept.items()
+        }
+        return numbers
+
+    def panel(self, results: dict[Any, Numbers]) -> Numbers:
+        """What several judges share, and each one's numbers with its difference from the first."""
+        draws = [self.agreement(margin, self.rows) for margin in self.votes.margins.T]
+        for numbers, own in zip(results.values(), draws):
+            numbers |= _estimate("H_vs_first", own.map(operator.sub, draws[0]), self.sampling)
+        first = next(iter(results.values()))
+        shared = ("metric", "n_test", "n_questions", "B", "B_ci", "B_strong")
+        retention = judges.retention_counts(self.votes.human, self.votes.verdicts)
+        return {k: first[k] for k in shared if k in first} | {
+            "retention": retention,
+            "judges": results,
+        }
+
+    def predictions(self, names: list[Any]) -> pd.DataFrame:
+        """The held-out table, with each share turned back to the caller's model A."""
+        votes, table, rows = self.votes, self.table, self.rows
+        shares = {"y": votes.human[rows], "baseline": (1 + np.sign(self.gaps[rows])) / 2}
+        shares |= {
+            "strong": (1 + np.sign(self.strong_gaps[rows])) / 2,
+            "reduced": table.reduced[:, 0],
+        }
+        for name, verdict, full in zip(names, votes.verdicts.T, self.chances[1]):
+            suffix = f"_{name}" if len(names) > 1 else ""
+            shares |= {"judge" + suffix: verdict[rows], "full" + suffix: full[:, 0]}
+        frame = {"group": table.design.groups, "fold": table.fold, "cluster": table.cluster}
+        frame |= {key: np.where(votes.turned[rows], 1 - v, v) for key, v in shares.items()}
+        return pd.DataFrame(frame, index=pd.Index(rows, name="row")).sort_index()
+
+
+def _add_triads(results: list[Numbers], bench: _Bench, turn: Any, annotator: Any) -> list[str]:
+    """Set each judge beside a second human, and return any note on how votes were matched."""
+    votes, n_rows = bench.votes, len(bench.votes.human)
+    item = pair_codes(votes.question, votes.pair)
     if turn is not None:
         item = pair_codes(item, as_labels(turn, "turn", n_rows).codes)
-    if annotator is not None:
-        ballot = pair_codes(item, as_labels(annotator, "annotator", n_rows).codes)
-        for numbers, triads in zip(
-            results, triad_numbers(ballots, ballots.agreement(gaps), item, ballot)
-        ):
-            numbers["triads"] = triads
-        if turn is None and (repeats := n_rows - ballot.max() - 1):
-            notes.append(
-                f"{repeats:,} votes repeat an annotator's question and pair; name the turn"
-            )
-    if results[0]["n_questions"] < MIN_GROUPS:
-        notes.append(f"intervals over fewer than {MIN_GROUPS} questions tend to be too narrow")
-    numbers = results[0]
-    if several:
-        shared = ("metric", "n_test", "n_questions", "B", "B_ci")
-        numbers = {key: numbers[key] for key in shared if key in numbers}
-        numbers["retention"] = retention_counts(ballots.human, ballots.verdicts)
-        numbers["judges"] = dict(zip(judges, results))
-    settings = {"version": __version__, **vars(sampling), "judge": [str(name) for name in judges]}
-    settings |= {name: values is not None for name, values in keys.items()}
-    settings["votes"] = votes and {str(word): meaning for word, meaning in votes.items()}
-    numbers |= {"n_models": ballots.models.max() + 1, "notes": notes, "settings": settings}
-    return Report(numbers, _judge_predictions(ballots, table, gaps, list(judges)))
+    ballot = pair_codes(item, as_labels(annotator, "annotator", n_rows).codes)
+    baseline = votes.agreement(bench.gaps)
+    for numbers, margin in zip(results, votes.margins.T):
+        own = votes.agreement(margin)
+        numbers["triads"] = judges.triad_numbers(votes, own, baseline, item, ballot)
+    repeats = n_rows - ballot.max() - 1
+    if turn is None and repeats:
+        return [f"{repeats:,} votes repeat an annotator's question and pair; name the turn."]
+    return []
 
 
 # ==================================================================================================
-# 8. Command line
+# 10. Command line
 # ==================================================================================================
 
-_REPORT_HELP = """\
+_HELP = {
+    "": """\
+%(prog)s FILE --y COLS --group COLS --test COL [options]
+
 Check a score against what each row's group alone would score (B), and measure
 the share of the remaining error that the model removes (CPG).
 
 examples:
   two-numbers data.csv --y lat,lon --group country --test is_test --pred p_lat,p_lon
   two-numbers data.csv --y lat,lon --group country --test is_test --features layer*.npy
-  two-numbers data.csv --y rate --group state --features 'topic_*' --folds 10 --repeats 20
-  two-numbers data.csv --y year --oracle 10 --test is_test --metric r2 --headline 0.788
+  two-numbers data.csv --y tag --group word --test is_test --features x.npy --model logistic
+  two-numbers data.csv --y human --group system --score chatgpt,llama
+  two-numbers data.csv --y rating --group item --crossed user --folds 10 --metric rmse
+  two-numbers data.csv --y y --group site --folds fold --task assay --metric spearman \\
+      --headline published.csv
+  two-numbers scan --help
   two-numbers judge --help
-"""
-_JUDGE_HELP = """\
+""",
+    "scan": """\
+%(prog)s FILE --y COLS --groups COLS [options]
+
+Find the column whose groups explain a score. Without a split, ten folds are used.
+
+examples:
+  two-numbers scan data.csv --y price --groups '*'
+  two-numbers scan data.csv --y price --groups 'town,style,year*' --test is_test --pred p
+""",
+    "judge": """\
+%(prog)s FILE --human COL --judge COLS [options]
+
 Set an LLM judge's agreement with human votes (H) against that of always
 picking the stronger model (B).
 
 examples:
   two-numbers judge votes.csv --human human --judge gpt4 --question question_id
+  two-numbers judge votes.csv --human human --scores reward_a+reward_b
   two-numbers judge arena.csv --human winner_a+winner_b+winner_tie --judge first+second
   two-numbers judge human.jsonl --judge-file gpt4.jsonl --human winner --judge winner \\
       --question question_id --turn turn
-"""
+""",
+}
 
 
 class _Once(argparse.Action):
@@ -1257,8 +2017,9 @@ class _Once(argparse.Action):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        hint = "; write --flag=VALUE if it starts with a dash" * ("expected one" in message)
-        raise InputError(f"{message}{hint} (see {self.prog} --help)")
+        if "expected one" in message:
+            message += "; write --flag=VALUE if it starts with a dash"
+        raise InputError(f"{message} (see {self.prog} --help)")
 
 
 def _float_list(text: str) -> list[float]:
@@ -1276,48 +2037,76 @@ def _vote_map(text: str) -> dict[str, str]:
     return votes
 
 
-def _report_flags(parser: _Parser) -> None:
+def _group_flags(parser: _Parser, scanning: bool) -> None:
     add = parser.add_argument_group("target and groups").add_argument
     add("--y", required=True, metavar="COLS", help="numbers, dates or classes: lat,lon")
-    add("--group", metavar="COLS", help="the group; state+county makes one key of two columns")
-    add("--oracle", type=_float_list, metavar="WIDTHS", help="cut groups from the target itself")
+    if scanning:
+        add("--groups", required=True, metavar="COLS", help="the columns to try: 'a,b,c*'")
+        parser.set_defaults(
+            **dict.fromkeys(("group", "oracle", "levels", "parent", "task", "control"))
+        )
+    else:
+        parser.set_defaults(groups=None)
+        add("--group", metavar="COLS", help="the group; state+county makes one key of two columns")
+        add(
+            "--oracle", type=_float_list, metavar="WIDTHS", help="cut groups from the target itself"
+        )
+        add(
+            "--parent", metavar="COLS", help="a coarser group, whose mean stands in for unseen ones"
+        )
+        add(
+            "--unseen",
+            choices=CHOICES["unseen"],
+            help="score unseen groups (default), or drop them",
+        )
+        add("--levels", metavar="COLS", help="other groupings to profile: state+county,zip")
+        add("--min-cell", type=int, metavar="N", help="fewest test rows in a level's cell (1)")
+        add("--task", metavar="COLS", help="a benchmark's tasks, each scored on its own rows")
+    add("--crossed", metavar="COLS", help="more groupings, whose effects add to the group's")
     add("--covariates", metavar="COLS", help="more that the baseline knows")
-    add("--parent", metavar="COLS", help="a coarser group, whose mean stands in for unseen ones")
-    add("--unseen", choices=CHOICES["unseen"], help="score unseen groups (default), or drop them")
-    add("--levels", metavar="COLS", help="other groupings to profile: state+county,zip")
-    add("--min-cell", type=int, metavar="N", help="fewest test rows in a level's cell (1)")
+
+
+def _split_flags(parser: _Parser, scanning: bool) -> None:
     add = parser.add_argument_group("split (one of --test, --train and --folds)").add_argument
     add("--test", metavar="COL", help="marks test rows: 1/0, true/false, yes/no or test/train")
     add("--train", metavar="COL", help="the same, marking training rows")
     add("--test-value", metavar="VALUE", help="the value of test rows; all others train")
     add("--folds", metavar="N|COL", help="cross-validate, on N random folds or a column's")
-    add("--repeats", type=int, metavar="N", help="random partitions into folds (1)")
+    if not scanning:
+        add("--repeats", type=int, metavar="N", help="random partitions into folds (1)")
     add("--average", choices=CHOICES["average"], help="B and H as means (default) or pooled")
     add("--clusters", metavar="COLS", help="rows that stay together, such as copies")
+
+
+def _model_flags(parser: _Parser, scanning: bool) -> None:
     add = parser.add_argument_group("model (with none, only B is scored)").add_argument
-    add("--pred", metavar="COLS", help="ready predictions; for classes, a probability for each")
+    each = partial(add, action="append", default=[], metavar="COLS")
+    each("--pred", help="ready predictions; repeat the flag to compare models")
+    each("--score", help="zero-shot scores, on any scale; likewise")
     add(
-        "--features",
-        action="extend",
-        nargs="+",
-        metavar="X",
-        help=".npy or .pt files, or columns: 'x_*'",
+        "--features", action="extend", nargs="+", metavar="X", help="array files, or columns: 'x_*'"
     )
     add("--compare-axis", type=int, metavar="AXIS", help="the layer axis of a 3-D array")
+    if not scanning:
+        add("--control", metavar="NAME", help="the candidate that differences are taken from")
+    add("--model", choices=MODELS, help="fit this to the features, not ridge readouts")
     add("--metric", choices=METRICS, metavar="NAME", help=f"{', '.join(METRICS)} (r2)")
-    add("--headline", type=float, metavar="H", help="a published score; needs --metric")
+    add("--headline", metavar="H", help="a published score, or with --task a file of them")
+    add("--readout", choices=CHOICES["readout"], help="which ridge readouts to report (both)")
     add("--tuning", choices=CHOICES["tuning"], help="how penalties are chosen (kfold)")
     add("--alphas", type=_float_list, metavar="LIST", help="penalties to try: 0.1,1,10")
     add("--standardize", action="store_true", default=None, help="scale features to unit variance")
-    add("--n-perm", type=int, metavar="N", help="permutations (200)")
-    add("--n-jobs", type=int, metavar="N", help="candidates fitted at once (1)")
+    add("--n-perm", type=int, metavar="N", help=f"permutations ({Options.n_perm})")
+    add("--n-jobs", type=int, metavar="N", help="candidates, tasks or a model's folds at once (1)")
     add("--progress", action=argparse.BooleanOptionalAction, help="force the bar on or off")
 
 
 def _judge_flags(parser: _Parser) -> None:
     add = parser.add_argument_group("votes").add_argument
     add("--human", required=True, metavar="COL", help="the human vote, or one-hot a+b+tie")
-    add("--judge", required=True, metavar="COLS", help="verdicts: gpt4,claude; first+second orders")
+    add("--judge", metavar="COLS", help="verdicts: gpt4,claude; two orders: first+second")
+    add("--scores", metavar="COLS", help="a rater's scores for both answers: score_a+score_b")
+    add("--swapped", action=argparse.BooleanOptionalAction, help="the second order names positions")
     add("--judge-file", metavar="FILE", help="a table of verdicts, joined on question, turn, pair")
     add("--model-a", metavar="COL", help="who wrote answer A (model_a or model_1)")
     add("--model-b", metavar="COL", help="who wrote answer B (model_b or model_2)")
@@ -1327,12 +2116,29 @@ def _judge_flags(parser: _Parser) -> None:
     add("--votes", type=_vote_map, metavar="MAP", help="other spellings: 1=a,2=b,0=tie")
 
 
-def _parser(judge: bool) -> _Parser:
-    description, examples = (_JUDGE_HELP if judge else _REPORT_HELP).split("\n\n", 1)
-    needs = "--human COL --judge COLS" if judge else "--y COLS --group COLS --test COL"
+def _common_flags(parser: _Parser) -> None:
+    add = parser.add_argument_group("uncertainty").add_argument
+    add("--intervals", choices=CHOICES["intervals"], help="calibrated (default), or the paper's")
+    add("--n-boot", type=int, metavar="N", help="bootstrap draws; 0 for no intervals")
+    add(
+        "--confidence", type=float, metavar="LEVEL", help=f"of the intervals ({Options.confidence})"
+    )
+    add("--seed", type=int, metavar="N", help=f"of all randomness ({Options.seed})")
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--na", action="append", default=[], metavar="VALUES", help="more that is missing: NA,-99")
+    add("--labels", choices=("merge", "exact"), help="whether FR and fr are one label or two")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add = parser.add_argument_group("output").add_argument
+    add("--format", choices=FORMATS, help="what is printed (text)")
+    add("--json", metavar="PATH", help="also write JSON; - prints it in place of the text")
+    add("--plot", metavar="PATH", help="also draw a .png, .svg or .pdf")
+
+
+def _parser(command: str) -> _Parser:
+    usage, description, examples = _HELP[command].split("\n\n")
     parser = _Parser(
-        prog="two-numbers" + " judge" * judge,
-        usage=f"%(prog)s FILE {needs} [options]",
+        prog=f"two-numbers {command}".strip(),
+        usage=usage,
         description=description,
         epilog=examples,
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -1341,102 +2147,50 @@ def _parser(judge: bool) -> _Parser:
     parser.register("action", None, _Once)
     parser.add_argument("file", metavar="FILE", help="CSV, TSV, Parquet, .xlsx, JSON Lines, or -")
     parser.add_argument("--version", action="version", version=f"two-numbers {__version__}")
-    (_judge_flags if judge else _report_flags)(parser)
-    add = parser.add_argument_group("uncertainty").add_argument
-    add("--n-boot", type=int, metavar="N", help=f"bootstrap draws ({10_000 if judge else 2000})")
-    add("--confidence", type=float, metavar="LEVEL", help="of the intervals (0.95)")
-    add("--seed", type=int, metavar="N", help="of all randomness (0)")
-    add = parser.add_argument_group("reading the file").add_argument
-    add(
-        "--na",
-        action="append",
-        default=[],
-        metavar="VALUES",
-        help="more that means missing: NA,-99",
-    )
-    add("--labels", choices=("merge", "exact"), help="whether FR and fr are one label or two")
-    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
-    add = parser.add_argument_group("output").add_argument
-    add("--format", choices=FORMATS, help="what is printed (text)")
-    add("--json", metavar="PATH", help="also write JSON; - prints it in place of the text")
-    add("--plot", metavar="PATH", help="also draw a .png, .svg or .pdf")
+    if command == "judge":
+        _judge_flags(parser)
+    else:
+        for flags in (_group_flags, _split_flags, _model_flags):
+            flags(parser, command == "scan")
+    _common_flags(parser)
     return parser
 
 
-def _run_report(args: argparse.Namespace) -> tuple[Report, Table, Numbers]:
-    call, table, dropped = report_call(args)
-    if isinstance(call.get("X"), dict):
-        return compare(**call, n_jobs=args.n_jobs), table, dropped
-    require(args.n_jobs is None, "--n-jobs spreads candidates, so it needs several to compare")
-    return report(**call), table, dropped
-
-
-def _run_judge(args: argparse.Namespace) -> tuple[Report, Table, Numbers]:
-    require(args.question or not args.judge_file, "--judge-file is joined on --question; name it")
-    flags = ("human", "judge", "model_a", "model_b", "question", "turn", "annotator")
-    labels = ["model_a,model_b,model_1,model_2", *given_flags(args, *flags).values()]
-    paths = given_flags(args, "file", "judge_file").values()
-    tables = [Table.read(path, reading_of(args, labels, [])) for path in paths]
-    notes, turns = tables[0].notes, ["turn" in table.headers for table in tables]
-    if args.judge_file and not args.turn and any(turns):
-        require(not all(turns), "both tables have a column 'turn'; join on it with --turn turn")
-        notes.append("only one table has a column 'turn', so verdicts are joined without it")
-    keys, dropped = vote_keys(args, tables), []
-    for number, (table, needed) in enumerate(zip(tables, keys)):
-        keep, causes = complete_rows(table, needed)
-        tables[number], keys[number] = table.take(keep), {k: v[keep] for k, v in needed.items()}
-        dropped.append(causes)
-    notes += [f"--judge-file: {left_out(causes)}" for causes in dropped[1:] if causes]
-
-    def votes(table: Table, spec: str) -> pd.DataFrame:
-        return pd.concat([table.text(name) for name in table.names(spec, "+")], axis=1)
-
-    judges = {spec: votes(tables[-1], spec) for spec in tables[-1].specs(args.judge)}
-    for name in judges if args.judge_file else ():
-        judges[name] = join_verdicts(keys[0], keys[1], judges[name], args.votes, notes)
-    call = keys[0] | given_flags(args, "votes", "n_boot", "seed", "confidence")
-    if args.annotator:
-        call["annotator"] = tables[0].labels(args.annotator)
-    judge = judges if len(judges) > 1 else next(iter(judges.values()))
-    R = judge_report(votes(tables[0], args.human), judge, **call)
-    R["settings"]["judge"] = list(judges)
-    return R, tables[0], dropped[0]
-
-
-def _picture(R: Report, path: str, notes: list[str]) -> bytes:
-    content = io.BytesIO()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        figure = draw_report(R, None, importlib.import_module("matplotlib.figure").Figure).figure
-        figure.savefig(content, format=path[-3:].lower(), dpi=300)
-    notes += [f"in the figure: {warning.message}" for warning in caught[:1]]  # such as no glyph
-    return content.getvalue()
+def _analyse(command: str, args: argparse.Namespace) -> tuple[Report, columns.Arguments]:
+    if command == "judge":
+        arguments = vote_columns.judge_arguments(args)
+        return judge_report(**arguments.call), arguments
+    arguments = columns.report_arguments(args)
+    analysis: Callable[..., Report] = compare if columns.several(arguments.call) else report
+    if command == "scan" or args.task:
+        analysis = by_task if args.task else scan
+    return analysis(**arguments.call), arguments
 
 
 def _run(argv: list[str]) -> None:
-    judge = argv[:1] == ["judge"]
-    args = _parser(judge).parse_args(argv[judge:] or ["--help"])
+    command = argv[0] if argv and argv[0] in _HELP else ""
+    args = _parser(command).parse_args((argv[1:] if command else argv) or ["--help"])
     require(not (args.format and args.json == "-"), "--json - and --format both print; choose one")
     if args.plot:
         require(args.plot.lower().endswith((".png", ".svg", ".pdf")), "--plot takes png, svg, pdf")
         optional("matplotlib", "--plot")
-    outputs = [path for path in (args.json, args.plot) if path not in (None, "-")]
-    check_outputs(
-        outputs, [*given_flags(args, "file", "judge_file").values(), *feature_files(args)]
-    )
-    R, table, dropped = (_run_judge if judge else _run_report)(args)
+    inputs = columns.given_flags(args, "file", "judge_file", "headline").values()
+    paths = [path for path in (args.json, args.plot) if path not in (None, "-")]
+    outputs.check_outputs(paths, [*inputs, *columns.feature_files(args)])
+    R, arguments = _analyse(command, args)
     for part in (R, R.get("selected", R)):
-        part["dropped_rows"] = dropped
-        part["settings"]["command"] = argv
-    contents = {args.plot: _picture(R, args.plot, table.notes)} if args.plot else {}
+        part["dropped_rows"], part["notes"] = arguments.dropped, [*map(_as_flags, part["notes"])]
+        part["settings"] |= arguments.settings | {"command": argv}
+    notes = arguments.notes
+    contents = {args.plot: outputs.picture(R, args.plot, notes)} if args.plot else {}
     if args.json not in (None, "-"):
         contents[args.json] = (R.to_json() + "\n").encode()
     for path, content in contents.items():
-        write_whole(Path(path), content)
-    if dropped and args.format not in (None, "text"):
-        table.notes.append(left_out(dropped))
-    for note in dict.fromkeys(table.notes):
-        print(f"note: {note}", file=sys.stderr)
+        outputs.write_whole(Path(path), content)
+    if args.format not in (None, "text"):  # the text would have said these
+        notes += [*R["notes"], left_out(arguments.dropped)] if arguments.dropped else R["notes"]
+    for note in dict.fromkeys(notes):
+        print(f"note: {one_line(note)}", file=sys.stderr)
     print(R.to_json() if args.json == "-" else format_report(R, args.format or "text"), flush=True)
 
 
@@ -1445,8 +2199,9 @@ def _as_flags(message: str) -> str:
 
     def flag(option: str) -> str:
         name, _, value = option.partition("=")
-        name = {"g": "group", "X": "features"}.get(name, name)
-        return f"--{name.replace('_', '-')} {value}".strip()
+        name = {"g": "group", "X": "features"}.get(name, name).replace("_", "-")
+        switches = {"": f"--{name}", "True": f"--{name}", "False": f"--no-{name}"}
+        return switches.get(value, f"--{name} {value}")
 
     return re.sub(r"`([^`]+)`", lambda found: " ".join(map(flag, found[1].split(", "))), message)
 

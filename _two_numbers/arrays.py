@@ -83,3 +83,19 @@ def runs_of(ordered: Ints) -> list[slice]:
     """The stretches over which an ordered array is constant."""
     edges = [0, *(np.flatnonzero(np.diff(ordered)) + 1), len(ordered)]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+def take_rows(values: Any, rows: Ints) -> Any:
+    """Some rows of any container, in a container of its own kind."""
+    if hasattr(values, "iloc"):
+        return values.iloc[rows]
+    if isinstance(values, (list, tuple, range)):
+        return [values[row] for row in rows]
+    if type(values).__module__.startswith("pyarrow"):
+        return values.take(rows)
+    return (values.tocsr() if hasattr(values, "tocsr") else values)[rows]
+
+
+def without_rounding(differences: Floats, source: Floats) -> Floats:
+    """Differences, with zero for those that are only the rounding of the columns of `source`."""
+    return np.where(np.abs(differences) > 1e-12 * np.abs(source).max(0), differences, 0)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import fnmatch
 import glob
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,14 @@ import pandas as pd
 
 from _two_numbers.arrays import ALL, Mask, Numbers
 from _two_numbers.cells import Table
-from _two_numbers.errors import counted, listing, require
+from _two_numbers.errors import InputError, require
 from _two_numbers.features import ARRAY_SUFFIXES, Stored, load_array
+from _two_numbers.groupings import MANY_NUMBERS
 from _two_numbers.headers import FileOptions, header_key
 from _two_numbers.inputs import (
+    NUMBER,
     as_finite,
+    beyond_whole,
     columns_of,
     kind_of,
     natural_order,
@@ -31,8 +36,17 @@ from _two_numbers.inputs import (
 from _two_numbers.options import Options
 from _two_numbers.tables import blanks
 from _two_numbers.targets import CLASS_METRICS
-from _two_numbers.text import left_out
-from _two_numbers.votes import SHARES, both_orders, read_votes
+from _two_numbers.words import left_out
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """The keywords of an analysis, and what the reading of its files has to say."""
+
+    call: Numbers
+    notes: list[str]
+    dropped: Numbers  # rows left out, by cause
+    settings: Numbers = field(default_factory=dict)
 
 
 def _refuse_total_row(column: pd.Series) -> None:
@@ -97,13 +111,22 @@ def feature_files(args: argparse.Namespace) -> list[Path]:
     return [Path(path) for path in _numbered_in_order(list(dict.fromkeys(found)))]
 
 
+def _file_names(files: list[Path]) -> list[Any]:
+    """Each file's stem. Files in different folders are (model, layer): their folder and stem."""
+    folders = [path.absolute().parent for path in files]
+    common = Path(os.path.commonpath(folders))
+    names = [
+        path.stem if folder == common else (folder.relative_to(common).as_posix(), path.stem)
+        for path, folder in zip(files, folders)
+    ]
+    return names if len(set(names)) == len(names) else [str(path) for path in files]
+
+
 def _stored_features(files: list[Path], axis: int | None, keep: Mask) -> Any:
     """One stored array, or a mapping of them to compare."""
-    stems = [path.stem for path in files]
-    names = stems if len(set(stems)) == len(stems) else [str(path) for path in files]
     if axis is None:
-        stored = {name: Stored(path, (), keep) for name, path in zip(names, files)}
-        return stored if len(files) > 1 else stored[names[0]]
+        stored = [Stored(path, (), keep) for path in files]
+        return dict(zip(_file_names(files), stored)) if len(files) > 1 else stored[0]
     require(len(files) == 1, "--compare-axis splits one array file; several are compared anyway")
     shape = tuple(load_array(files[0]).shape)
     require(
@@ -111,6 +134,16 @@ def _stored_features(files: list[Path], axis: int | None, keep: Mask) -> Any:
         f"--compare-axis {axis} needs a 3-D array with that axis, not {shape}",
     )
     return {str(i): Stored(files[0], (*[ALL] * (axis % 3), i), keep) for i in range(shape[axis])}
+
+
+def _control(wanted: str, candidates: Mapping[Any, Any]) -> Any:
+    """The candidate that --control names: as the table would show it, or by its file."""
+    for name, source in candidates.items():
+        if wanted == ("/".join(name) if isinstance(name, tuple) else name):
+            return name
+        if isinstance(source, Stored) and not source.index and source.path == Path(wanted):
+            return name
+    return wanted
 
 
 def _value_columns(
@@ -133,10 +166,54 @@ def _value_columns(
     return list(dict.fromkeys(names))
 
 
+def _wants_classes(args: argparse.Namespace) -> bool:
+    return args.metric in CLASS_METRICS or args.model == "logistic"
+
+
+def _candidates(
+    table: Table,
+    specs: list[str],
+    target: pd.DataFrame,
+    classes: bool,
+    taken: set[str],
+    zero_shot: bool,
+) -> Any:
+    """The columns of --pred or --score: one model's frame, or a mapping of several models'.
+
+    Each use of the flag is a model. So is each column, where one column predicts the target and
+    the columns cannot be one model's classes.
+    """
+    models = {spec: _value_columns(table, [spec], taken, set()) for spec in specs}
+    require(len(models) == len(specs), "the same --pred or --score is given twice")
+    names = [name for columns in models.values() for name in columns]
+    most = 2 if classes and not zero_shot else 1
+    one_is_enough = target.shape[1] == 1 and (not classes or target.iloc[:, 0].nunique() == 2)
+    if one_is_enough and len(specs) == 1 and len(names) > most:
+        models = {name: [name] for name in names}
+    taken.update(names)
+    frames = {
+        model: pd.DataFrame(
+            {name: table.values(name, classes and not zero_shot) for name in columns}
+        )
+        for model, columns in models.items()
+    }
+    return frames if len(frames) > 1 else frames[specs[0]]
+
+
+def _scanned_column(table: Table, name: str) -> pd.Series:
+    """A column of many distinct numbers or dates as those; any other as labels."""
+    if table.text(name).nunique() > MANY_NUMBERS:
+        with suppress(InputError):  # labels, of which most are numbers
+            values = table.values(name)
+            if kind_of(values) != "labels" and not beyond_whole(values).any():
+                return values
+    return table.unify(table.identifiers(name))
+
+
 def _model_columns(
     args: argparse.Namespace, table: Table, needed: Numbers, features: list[str]
 ) -> Numbers:
-    """The arguments `pred`, `covariates` and `X` that come from the table."""
+    """The arguments that may be named by a pattern, which skips columns with another role."""
 
     def used(*flags: str) -> set[str]:
         specs = [part for spec in given_flags(args, *flags).values() for part in table.specs(spec)]
@@ -145,120 +222,128 @@ def _model_columns(
     barred = used("y", "test", "train")
     if "fold" in needed:
         barred |= used("folds")
-    taken, found = barred | used("group", "parent", "clusters", "levels"), {}
+    taken = barred | used("group", "parent", "clusters", "levels", "crossed", "task")
+    target, found = needed["target"], {}
+    classes = _wants_classes(args) or kind_of(target.iloc[:, 0]) == "labels"
     if args.pred:  # only the test rows' predictions are read
         tested = table.take(needed.get("split flag", 1) == 1)
-        classes = args.metric in CLASS_METRICS or kind_of(needed["target"].iloc[:, 0]) == "labels"
-        names = _value_columns(table, [args.pred], taken, set())
-        found["pred"] = pd.DataFrame({name: tested.values(name, classes) for name in names})
-        taken |= set(names)
+        if "fold" in needed:
+            tested = table.take(needed["fold"] != -1)
+        found["pred"] = _candidates(tested, args.pred, target, classes, taken, zero_shot=False)
+    if args.score:
+        found["score"] = _candidates(table, args.score, target, classes, taken, zero_shot=True)
     for key, specs in (("covariates", table.specs(args.covariates)), ("X", features)):
         if names := _value_columns(table, specs, taken, barred):
             found[key] = pd.DataFrame({name: table.values(name) for name in names})
             taken |= set(names)
+    if names := _value_columns(table, table.specs(args.groups), taken, barred):
+        found["groups"] = pd.DataFrame({name: _scanned_column(table, name) for name in names})
     return found | ({"X": as_finite(found["X"], "feature")} if "X" in found else {})
 
 
 def _essentials(args: argparse.Namespace, table: Table, fold: str | None) -> Numbers:
     """The columns without which a row is left out: its target, its group and its split."""
     split = args.test or args.train
-    read = table.classes if args.metric in CLASS_METRICS else table.values
+    read = table.classes if _wants_classes(args) else table.values
     targets = [read(name) for name in table.names(args.y, ",")]
     test = table.test_rows(split, args.test_value, bool(args.test)) if split else None
     needed = {
         "target": pd.concat(targets, axis=1),
         "group": args.group and table.labels(args.group, test is None or test == 1),
+        "crossed label": args.crossed and table.labels(args.crossed),
+        "task": args.task and table.labels(args.task),
         "split flag": test,
         "fold": fold and table.folds(fold),
     }
     return {name: columns for name, columns in needed.items() if columns is not None}
 
 
-def report_call(args: argparse.Namespace) -> tuple[Numbers, Table, Numbers]:
-    """The arguments of `report` or `compare`, the table they came from, and its dropped rows."""
-    files, split = feature_files(args), args.test or args.train
-    fold = None if (args.folds or "").isdecimal() else args.folds
-    require(args.group or args.oracle, "name the groups with --group, or cut them with --oracle")
-    require(not (args.test and args.train), "give --test or --train, not both")
-    require(split or args.test_value is None, "--test-value needs the split's column in --test")
-    require(files or args.compare_axis is None, "--compare-axis needs an array file in --features")
-    features = [] if files else args.features or []
-    labels = [args.group, args.parent, args.clusters, args.levels, split, fold]
-    if args.metric in CLASS_METRICS:
-        labels.append(args.y)
-    values = [args.y, args.pred, args.covariates, *features]
+def _published(args: argparse.Namespace) -> Any:
+    """--headline as a number or, with --task, as the table in that file."""
+    if not args.task:
+        require(
+            re.fullmatch(NUMBER, args.headline), "--headline is a number, or with --task a file"
+        )
+        return float(args.headline)
+    table = Table.read(args.headline, reading_of(args, [args.task], ["*"]))
+    names = [name for name in table.frame if header_key(name) or table.frame[name].notna().any()]
+    require(len(set(names)) == len(names), f"two columns of {table.name} have the same name")
+    is_task = {name: header_key(name) == header_key(args.task) for name in names}
+    columns = {name: table.text(name) if is_task[name] else table.values(name) for name in names}
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def _complete_table(
+    args: argparse.Namespace, features: list[str], fold: str | None
+) -> tuple[Table, Numbers, Mask, Numbers]:
+    """The table's complete rows, their essential columns, which rows those are, and the others."""
+    split = args.test or args.train
+    labels = [args.group, args.groups, args.crossed, args.task, args.parent, args.clusters]
+    labels += [args.levels, split, fold, args.y if _wants_classes(args) else None]
+    values = [args.y, args.covariates, args.groups, *args.pred, *args.score, *features]
     table = Table.read(args.file, reading_of(args, filter(None, labels), filter(None, values)))
-    require(
-        table.order_is_known or not files,
-        f"the row numbers in {table.name} are shuffled, so its rows cannot be paired with those "
-        "of --features; save it as JSON Lines or CSV, in the order of the features",
-    )
     needed = _essentials(args, table, fold)
     keep, dropped = complete_rows(table, needed)
     if dropped:
         table, needed = table.take(keep), {name: column[keep] for name, column in needed.items()}
         one_sided = split and needed["split flag"].nunique() < 2
         require(not one_sided, f"only one side of the split remains; {left_out(dropped)}")
+    return table, needed, keep, dropped
 
-    call = given_flags(args, *(option.name for option in fields(Options)), "progress")
+
+def _groups_and_levels(args: argparse.Namespace, table: Table, needed: Numbers) -> Numbers:
+    grids = {f"{width:g}-wide grid": oracle(needed["target"], width) for width in args.oracle or []}
+    g = needed["group"] if args.group else pd.Series(grids.pop(next(iter(grids))), name="grid")
+    return {
+        "g": g,
+        "levels": {spec: table.labels(spec) for spec in table.specs(args.levels)} | grids,
+    }
+
+
+def report_arguments(args: argparse.Namespace) -> Arguments:
+    """The keywords of `report`, `compare`, `scan` or `by_task`."""
+    files, split = feature_files(args), args.test or args.train
+    fold = None if (args.folds or "").isdecimal() else args.folds
+    grouped = args.group or args.oracle or args.groups
+    require(grouped, "name the groups with --group, or cut them with --oracle")
+    require(not (args.test and args.train), "give --test or --train, not both")
+    require(split or args.test_value is None, "--test-value needs the split's column in --test")
+    require(files or args.compare_axis is None, "--compare-axis needs an array file in --features")
+    features = [] if files else args.features or []
+    table, needed, keep, dropped = _complete_table(args, features, fold)
+    require(
+        table.order_is_known or not files,
+        f"the row numbers in {table.name} are shuffled, so its rows cannot be paired with those "
+        "of --features; save it as JSON Lines or CSV, in the order of the features",
+    )
+    call = given_flags(
+        args, *(option.name for option in fields(Options)), "progress", "n_jobs", "model"
+    )
     call |= {
         name: table.labels(spec) for name, spec in given_flags(args, "parent", "clusters").items()
     }
+    call |= {"y": needed["target"], "crossed": needed.get("crossed label")}
     call["folds"] = needed["fold"] if fold else args.folds and int(args.folds)
     call["train"] = needed["split flag"] == 0 if split else None
     call |= _model_columns(args, table, needed, features)
     if files:
         call["X"] = _stored_features(files, args.compare_axis, keep)
-    grids = {f"{width:g}-wide grid": oracle(needed["target"], width) for width in args.oracle or []}
-    g = needed["group"] if args.group else pd.Series(grids.pop(next(iter(grids))), name="grid")
-    levels = {spec: table.labels(spec) for spec in table.specs(args.levels)}
-    return call | {"y": needed["target"], "g": g, "levels": levels | grids}, table, dropped
+    if not args.groups:
+        call |= _groups_and_levels(args, table, needed)
+    if args.headline:
+        call["headline"] = _published(args)
+    if args.task:
+        call["task"] = needed["task"]
+    if args.control:
+        require(
+            several(call) and not args.task, "--control names one of several compared candidates"
+        )
+        call["control"] = _control(args.control, several(call))
+    return Arguments(call, table.notes, dropped)
 
 
-_Keys = dict[str, pd.DataFrame]
-
-
-def vote_keys(args: argparse.Namespace, tables: list[Table]) -> list[_Keys]:
-    """Each table's models, question and turn, spelled alike across sides and tables."""
-    found: list[_Keys] = [{} for _ in tables]
-    for keys, table in zip(found, tables):
-        numbered = "model_a" not in table.headers and "model_1" in table.headers
-        sides = {"model_a": "model_1", "model_b": "model_2"}
-        specs = {side: other if numbered else side for side, other in sides.items()}
-        specs |= given_flags(args, "model_a", "model_b", "question", "turn")
-        for key, spec in specs.items():
-            keys[key] = pd.concat([table.identifiers(name) for name in table.names(spec)], axis=1)
-    for roles in (("model_a", "model_b"), ("question",), ("turn",)):
-        frames = [keys[role] for keys in found for role in roles if role in keys]
-        for columns in zip(*map(columns_of, frames)):
-            stacked = pd.concat(columns, keys=range(len(columns))).rename(columns[0].name)
-            settled = tables[0].unify(stacked.astype(object))
-            for place, (frame, column) in enumerate(zip(frames, columns)):
-                frame[column.name] = settled.loc[place].astype(object)
-    return found
-
-
-def join_verdicts(
-    votes: _Keys, keys: _Keys, verdicts: pd.DataFrame, spellings: Any, notes: list[str]
-) -> pd.DataFrame:
-    """One-hot verdicts for each vote, found by question, turn and the pair in either order."""
-    sides = ("model_a", "model_b")
-
-    def items(columns: _Keys, order: Sequence[str]) -> pd.MultiIndex:
-        parts = [columns[key] for key in (*order, "question", "turn") if key in columns]
-        return pd.MultiIndex.from_frame(pd.concat(parts, axis=1, ignore_index=True))
-
-    shares = read_votes(verdicts, [keys[side].iloc[:, 0] for side in sides], spellings)
-    codes, known = items(keys, sides).factorize()
-    by_item = pd.Series(shares).groupby(codes).first().to_numpy()  # a retry replaces an error
-    ask = "--judge-file gives this question, --turn and pair a second, different verdict"
-    reject(np.abs(by_item[codes] - shares) > 0, verdicts.iloc[:, 0], ask)
-    same, turned = (known.get_indexer(items(votes, order)) for order in (sides, sides[::-1]))
-    if len(unmatched := items(votes, sides)[(same < 0) & (turned < 0)]):
-        found = f"{counted(len(unmatched), 'vote')}, such as {listing(unmatched[0])}"
-        require(len(unmatched) < len(same), f"--judge-file matches none of the {found}")
-        notes.append(f"--judge-file has no row for {found}; they count as missing")
-    first = np.select([same >= 0, turned >= 0], [by_item[same], 1 - by_item[turned]], np.nan)
-    second = np.where((turned >= 0) & (turned != same), 1 - by_item[turned], first)
-    joined = both_orders(first, second)
-    return pd.DataFrame({side: joined == SHARES[side] for side in ("a", "b", "tie")})
+def several(call: Numbers) -> Mapping[Any, Any]:
+    """The candidates of a call, if it has several."""
+    return next(
+        (call[key] for key in ("X", "score", "pred") if isinstance(call.get(key), dict)), {}
+    )

@@ -18,17 +18,39 @@ class Design:
 
     groups: Ints  # (n,)
     parents: Ints  # for each group, its parent counted from 1, or 0 for none
-    covariates: Floats  # (n, c)
+    covariates: Floats  # (n, c), with labels one-hot
+    crossed: tuple[Ints, ...] = ()  # further groupings, whose effects add to the group's
+    # The same covariates one by one, for fits that shrink each: codes of labels, and amounts.
+    factors: tuple[Ints, ...] = ()
+    amounts: tuple[Floats, ...] = ()
 
     @classmethod
     def of(cls, groups: Ints) -> Design:
         return cls(groups, np.zeros(groups.max() + 1, np.intp), np.empty((len(groups), 0)))
 
-    def groups_alone(self) -> Design:
-        return replace(self, covariates=self.covariates[:, :0])
+    @property
+    def knows_more(self) -> bool:
+        """Whether the baseline has terms besides the group."""
+        return bool(self.covariates.size or self.crossed)
 
-    def take(self, rows: Ints) -> Design:
-        return Design(self.groups[rows], self.parents, self.covariates[rows])
+    def without_covariates(self) -> Design:
+        return replace(self, covariates=self.covariates[:, :0], factors=(), amounts=())
+
+    def groups_alone(self) -> Design:
+        return replace(self.without_covariates(), crossed=())
+
+    def regrouped(self, groups: Ints) -> Design:
+        return replace(self, groups=groups, parents=np.zeros(groups.max() + 1, np.intp))
+
+    def take(self, rows: Any) -> Design:
+        return Design(
+            self.groups[rows],
+            self.parents,
+            self.covariates[rows],
+            tuple(codes[rows] for codes in self.crossed),
+            tuple(codes[rows] for codes in self.factors),
+            tuple(values[rows] for values in self.amounts),
+        )
 
 
 class LeastSquares:

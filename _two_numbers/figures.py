@@ -5,31 +5,33 @@ from __future__ import annotations
 import itertools
 import math
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from _two_numbers.arrays import Numbers
-from _two_numbers.formats import one_line
-from _two_numbers.text import (
-    bracketed,
+from _two_numbers.grids import grouping_rows, level_name
+from _two_numbers.inputs import natural_order
+from _two_numbers.keys import interval_of, is_interval, is_number, upgraded
+from _two_numbers.words import (
+    Fields,
+    baseline_name,
+    candidate_name,
+    differ,
     digits,
-    interval_of,
-    is_number,
     judges_of,
-    level_name,
-    lower_is_better,
-    metric_name,
+    metric_with_direction,
+    one_line,
     times_picked,
 )
 
-# ---- Figures -------------------------------------------------------------------------------------
 # Okabe and Ito's colours. Each series also has its own marker or line, so no colour is needed.
 
 _INK, _BLUE, _ORANGE, _GREY = "#000000", "#0072B2", "#D55E00", "#777777"
 _Mark = tuple[str, Any, Any, str]  # label, value, interval, style
+_SERIES = list(zip((_BLUE, _ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9"), "oD^vPX"))
 _STYLES = {  # colour, marker, and offset in a shared row
     "B": (_INK, "s", 0),
     "H": (_ORANGE, "o", 0),
@@ -56,8 +58,8 @@ def _dot_panel(
         unlisted = dict(legend)
         for label, value, bounds, style in marks:
             colour, marker, offset = _STYLES[style]
-            row = rows.index(label) + offset * bool(legend)
-            if bracketed(bounds):
+            row = rows.index(label) + (offset if legend else 0)
+            if is_interval(bounds):
                 ax.plot(bounds, [row, row], color=colour, linewidth=1.3)
             ax.plot(value, row, marker, color=colour, ms=4.5, label=unlisted.pop(style, None))
             if not legend:
@@ -74,21 +76,25 @@ def _dot_panel(
         ax.set(ylim=(max(len(rows), 1) - 0.4, -0.6), xlabel=_literal(title, 36))
         ax.margins(x=0.1)
 
-    lines = max([1 + bool(legend), *(label.count("\n") + 1 for label in labels)])
-    return 0.55 + 0.3 * bool(legend) + len(rows) * (0.09 + 0.11 * lines), draw
+    lines = max([2 if legend else 1, *(label.count("\n") + 1 for label in labels)])
+    return (0.85 if legend else 0.55) + len(rows) * (0.09 + 0.11 * lines), draw
 
 
-def _mark(label: str, numbers: Mapping[str, Any], key: str, style: str) -> _Mark:
+def _mark(label: str, numbers: Fields, key: str, style: str) -> _Mark:
     return label, numbers.get(key), interval_of(numbers, key), style
 
 
-def _profile_panels(R: Mapping[str, Any]) -> Iterator[_Panel]:
+def _profile_panels(R: Fields) -> Iterator[_Panel]:
     def marks(**keys: str) -> list[_Mark]:
         levels = R["profile"].items()
         return [_mark(level_name(n, v), v, keys[style], style) for n, v in levels for style in keys]
 
     ratios = marks(B="error_ratio", part="error_ratio_group", full="error_ratio_full")
-    legend: Numbers = {"B": "level's means", "part": "main baseline", "full": "full predictor"}
+    legend: dict[str, Any] = {
+        "B": "level's means",
+        "part": "main baseline",
+        "full": "full predictor",
+    }
     yield _dot_panel("error relative to the global mean", ratios, log=True, **legend)
     parts = marks(part="between_cell_part", full="within_cell_part")
     if any(is_number(part[1]) for part in parts):
@@ -96,66 +102,210 @@ def _profile_panels(R: Mapping[str, Any]) -> Iterator[_Panel]:
         yield _dot_panel("gain over the main baseline", parts, zero=True, **legend)
 
 
-def _report_panels(R: Mapping[str, Any]) -> Iterator[_Panel]:
-    knows = "resolution oracle" if R["oracle"] else R["settings"]["group"]
-    scores = [
-        _mark("H, model" if R["settings"]["headline"] is None else "H, published", R, "H", "H"),
-        _mark(f"B, {knows}" + " + covariates" * ("B_group" in R), R, "B", "B"),
-        _mark("full predictor", R, "H_full", "full"),
+def _metric_label(R: Fields) -> str:
+    return metric_with_direction(R).replace("R2", "R²")
+
+
+def _score_panels(R: Fields) -> Iterator[_Panel]:
+    """H and B, then their paired gap. B's own interval beside H would invite the wrong test."""
+    has_h, strong = "verdict" in R, differ(R, "B_strong", "B")
+    scores: list[_Mark] = [
+        (
+            "H, model" if R["settings"]["headline"] is None else "H, published",
+            R.get("H"),
+            None,
+            "H",
+        ),
+        (f"B, {baseline_name(R)}", R["B"], None if has_h else R.get("B_ci"), "B"),
+        ("strong baseline", R["B_strong"] if strong else None, None, "B"),
+        ("model with group", R.get("H_full"), None, "full"),
     ]
-    yield _dot_panel(
-        metric_name(R).replace("R2", "R²") + " (lower is better)" * lower_is_better(R), scores
-    )
+    yield _dot_panel(_metric_label(R), scores)
+    if has_h:
+        gaps = [_mark("H − B", R, "gap", "H")]
+        if strong:
+            gaps.append(_mark("H − strong", R, "gap_strong", "H"))
+        yield _dot_panel(f"gap, {'resolved' if R['resolved'] else 'unresolved'}", gaps, zero=True)
+
+
+def _report_panels(R: Fields) -> Iterator[_Panel]:
+    yield from _score_panels(R)
     if is_number(R.get("CPG")):
         gains = [_mark("CPG", R, "CPG", "full")]
-        if "CPG_ci_groups" in R:
-            gains += [("whole groups", R["CPG"], R["CPG_ci_groups"], "full")]
-            gains += [("jackknife", R["CPG"], R["CPG_ci_jackknife"], "full")]
-        gains += [_mark("within cells", R, "within_cell_part", "part")]
-        gains += [_mark("in cell means", R, "between_cell_part", "part")]
+        if "CPG_ci_jackknife" in R:
+            gains.append(("over whole groups", R["CPG"], R["CPG_ci_jackknife"], "full"))
+        gains.append(_mark("within cells", R, "within_cell_part", "part"))
+        gains.append(_mark("in cell means", R, "between_cell_part", "part"))
+        gains.append(_mark("joint fit", R.get("joint", {}), "CPG", "full"))
+        gains.append(_mark("joint, within cells", R.get("joint", {}), "within_cell_part", "part"))
+        if R["reading"] == "signal":
+            gains.append(_mark("recalibrated", R, "CPG_recalibrated", "full"))
         yield _dot_panel("share of B's error removed", gains, zero=True)
     if "profile" in R:
         yield from _profile_panels(R)
 
 
-def _draw_candidates(R: Mapping[str, Any], ax: Any) -> None:
-    names, rows = list(R["candidates"]), list(R["candidates"].values())
-    cpg, places = np.array([row["CPG"] for row in rows], float), np.arange(len(rows))
-    bands = np.array([row.get("CPG_ci_rows", [np.nan] * 2) for row in rows], float)
-    few = len(rows) <= 40
+def _series() -> Iterator[tuple[str, str]]:
+    """Colours and markers, in pairs that do not repeat for a long time."""
+    colours, markers = zip(*_SERIES)
+    return zip(itertools.cycle(colours), itertools.cycle((*markers, "<")))
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """A comparison's candidates as one line for each model, over shared places, and its control."""
+
+    lines: dict[str, dict[int, Fields]]  # model -> place -> numbers
+    places: list[str]
+    picked: list[tuple[int, Fields]]
+    control: tuple[str, Fields] | None
+
+    @classmethod
+    def of(cls, R: Fields) -> _Sweep:
+        named = [(candidate_name(name, C), C) for name, C in R["candidates"].items()]
+        control = named.pop(0) if R["settings"].get("control") else None
+        places = list(dict.fromkeys(str(C.get("layer", name)) for name, C in named))
+        if "models" in R:
+            places.sort(key=natural_order)
+        picks = {n for M in (R, *R.get("models", {}).values()) for n in times_picked(R, M)}
+        sweep = cls({}, places, [], control)
+        for name, C in named:
+            place = places.index(str(C.get("layer", name)))
+            sweep.lines.setdefault(str(C.get("model", "")), {})[place] = C
+            if name in picks:
+                sweep.picked.append((place, C))
+        return sweep
+
+    def label_places(self, ax: Any) -> None:
+        ticks = range(0, len(self.places), math.ceil(len(self.places) / 9))
+        labels = [_literal(self.places[tick]) for tick in ticks]
+        crowded = len(labels) * max(map(len, labels)) > 45
+        ax.set_xticks(ticks, labels, **{"rotation": 40, "ha": "right"} if crowded else {})
+        ax.set(xlim=(-0.5, len(self.places) - 0.5))
+
+    def line(self, ax: Any, places: list[int], values: list[Any], **style: Any) -> None:
+        if len(self.places) > 40:
+            style |= {"linestyle": "none", "ms": 1.5}
+        ax.plot(places, np.array(values, float), **{"ms": 3, "lw": 1} | style)
+
+
+def _bounds(numbers: Fields) -> Any:
+    return np.array(interval_of(numbers, "CPG") or [np.nan] * 2, float)
+
+
+def _draw_sweep_scores(R: Fields, sweep: _Sweep, ax: Any) -> None:
+    if is_number(R["B"]):
+        ax.axhline(R["B"], color=_INK, linestyle="--", linewidth=1, label="B")
+    if sweep.control and is_number(sweep.control[1]["H_computed"]):
+        name, numbers = sweep.control
+        ax.axhline(numbers["H_computed"], color=_GREY, linewidth=1, label=_literal(f"H, {name}"))
+    for (model, line), (colour, marker) in zip(sweep.lines.items(), _series()):
+        places, label = sorted(line), _literal(f"H, {model}" if model else "H")
+        scores = [line[place]["H_computed"] for place in places]
+        sweep.line(ax, places, scores, color=colour, marker=marker, label=label)
+    sweep.label_places(ax)
+    ax.set(ylabel=_literal(_metric_label(R), 30))
+
+
+def _draw_sweep_gains(sweep: _Sweep, ax: Any) -> None:
     ax.axhline(0, color=_GREY, linewidth=0.7)
-    ax.fill_between(places, *bands.T, color=_BLUE, alpha=0.2, lw=0, step=None if few else "mid")
-    ax.plot(places, cpg, "o-" if few else "o", color=_BLUE, ms=3 if few else 1.5, lw=1, label="CPG")
-    picks = [i for i, name in enumerate(names) if str(name) in times_picked(R)]
-    ax.plot(picks, cpg[picks], "D", color=_ORANGE, mfc="none", ms=7, label="chosen in training")
-    ticks = places[:: math.ceil(len(rows) / 9)]
-    labels = [_literal(names[i]) for i in ticks]
-    slanted = {"rotation": 40, "ha": "right"} if len(labels) * max(map(len, labels)) > 45 else {}
-    ax.set_xticks(ticks, labels, **slanted)
-    ax.set(xlabel="candidate", ylabel="CPG, with its interval")
+    if sweep.control and is_number(sweep.control[1]["CPG"]):
+        name, numbers = sweep.control
+        ax.axhline(numbers["CPG"], color=_GREY, linewidth=1)
+        if is_interval(interval_of(numbers, "CPG")):
+            ax.axhspan(*_bounds(numbers), color=_GREY, alpha=0.2, lw=0, label=_literal(name))
+    for (model, line), (colour, marker) in zip(sweep.lines.items(), _series()):
+        places = sorted(line)
+        rows, label = [line[place] for place in places], _literal(model or "CPG")
+        ax.vlines(places, *np.transpose([_bounds(C) for C in rows]), color=colour, alpha=0.4, lw=1)
+        sweep.line(ax, places, [C["CPG"] for C in rows], color=colour, marker=marker, label=label)
+        if "joint" in rows[0]:
+            joint, style = [C["joint"]["CPG"] for C in rows], {"linestyle": ":", "marker": "x"}
+            sweep.line(ax, places, joint, color=colour, label=f"{label}, joint", **style)
+    if sweep.picked:
+        picked = np.array([(place, C["CPG"]) for place, C in sweep.picked], float)
+        ring = {"color": _INK, "mfc": "none", "ms": 8, "label": "chosen in training"}
+        ax.plot(*picked.T, "o", **ring)
+    sweep.label_places(ax)
+    ax.set(ylabel="CPG, with its interval")
 
 
-def _draw_quintiles(R: Mapping[str, Any], ax: Any) -> None:
+def _comparison_panels(R: Fields) -> Iterator[_Panel]:
+    sweep = _Sweep.of(R)
+    yield 2.0, partial(_draw_sweep_scores, R, sweep)
+    yield 2.5, partial(_draw_sweep_gains, sweep)
+
+
+def _scan_panels(R: Fields) -> Iterator[_Panel]:
+    rows = grouping_rows(R)
+    if "verdict" not in R["together"]:
+        yield _dot_panel(f"B, {_metric_label(R)}", [_mark(n, G, "B", "B") for n, G in rows])
+        return
+    scores: list[_Mark] = [(name, G["B"], None, "B") for name, G in rows]
+    yield _dot_panel(
+        f"B, {_metric_label(R)}", [("H, model", R["together"]["H"], None, "H"), *scores]
+    )
+    yield _dot_panel("H − B", [_mark(name, G, "gap", "H") for name, G in rows], zero=True)
+    if is_number(R["together"].get("CPG")):
+        yield _dot_panel("CPG", [_mark(name, G, "CPG", "full") for name, G in rows], zero=True)
+
+
+def _draw_tasks(R: Fields, ax: Any) -> None:
+    """H against B, a point a task. A filled point's gap is resolved."""
+    for model, (colour, marker) in zip(R["models"], _series()):
+        found = [(T["B"], T["models"][model]) for T in R["tasks"].values() if model in T["models"]]
+        B, H = np.array([(B, M["H"]) for B, M in found], float).T
+        fills = [colour if M["resolved"] else "none" for _, M in found]
+        ax.scatter(B, H, 12, marker=marker, edgecolors=colour, facecolors=fills, linewidths=0.6)
+        ax.plot([], [], marker, color=colour, ms=3.5, label=_literal(model, 24))
+    limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot(limits, limits, "--", color=_INK, linewidth=0.8, zorder=0)
+    ax.set(xlim=limits, ylim=limits, ylabel="H; filled where the gap is resolved")
+    ax.set(xlabel=_literal(f"B, {_metric_label(R)} from {baseline_name(R)}", 45))
+
+
+def _task_panels(R: Fields) -> Iterator[_Panel]:
+    if not R["models"]:
+        marks = [_mark(str(name), T, "B", "B") for name, T in R["tasks"].items()]
+        yield _dot_panel(f"B, {_metric_label(R)}", marks)
+        return
+    yield 3.3 + 0.12 * len(R["models"]), partial(_draw_tasks, R)
+
+
+def _draw_quintiles(R: Fields, ax: Any) -> None:
     judges = judges_of(R)
     bins = next(iter(judges.values()))["quintiles"]
     gaps = [part["strength_gap"] for part in bins]
     ax.plot(gaps, [part["B"] for part in bins], "s--", color=_INK, ms=4, label="B, stronger model")
-    styles = zip(itertools.cycle((_ORANGE, _BLUE, "#009E73", "#CC79A7")), itertools.cycle("oD^vP"))
-    for (name, judge), (colour, marker) in zip(judges.items(), styles):
+    for (name, judge), (colour, marker) in zip(judges.items(), _series()):
         scores = [part["H"] for part in judge["quintiles"]]
         ax.plot(gaps, scores, marker + "-", color=colour, ms=4, label=_literal(f"H, {name}"))
     ax.set(xlabel="gap between the models' win rates, by quintile", ylabel="agreement with humans")
 
 
-def _panels(R: Mapping[str, Any]) -> list[_Panel]:
-    if "retention" in R:
-        return [(2.6, partial(_draw_quintiles, R))]
-    return [(2.6, partial(_draw_candidates, R))] if "candidates" in R else list(_report_panels(R))
+def _judge_panels(R: Fields) -> Iterator[_Panel]:
+    yield 2.6, partial(_draw_quintiles, R)
+    gaps = []
+    for name, J in judges_of(R).items():
+        gaps.append(_mark(f"{name} − B", J, "gap", "H"))
+        if differ(J, "B_strong", "B"):
+            gaps.append(_mark(f"{name} − strong", J, "gap_strong", "H"))
+    yield _dot_panel("gap in agreement", gaps, zero=True)
 
 
-def draw_report(R: Mapping[str, Any], ax: Any, new_figure: Callable[..., Any]) -> Any:
+_BY_KIND = {
+    "report": _report_panels,
+    "compare": _comparison_panels,
+    "scan": _scan_panels,
+    "tasks": _task_panels,
+    "judge": _judge_panels,
+}
+
+
+def draw_report(R: Fields, ax: Any, new_figure: Callable[..., Any]) -> Any:
     """Stack the report's panels in the place of `ax`, or in a new figure one column wide."""
-    heights, painters = zip(*_panels(R))
+    R = upgraded(R)
+    heights, painters = zip(*_BY_KIND[R["kind"]](R))
     if ax is None:
         ax = new_figure(figsize=(3.5, sum(heights)), layout="constrained", dpi=150).add_subplot()
     axes = [ax]

@@ -1,26 +1,30 @@
-"""The headline metrics, as functions of counts."""
+"""The headline metrics, as statistics of resampled rows.
+
+Each takes the target (rows, axes), predictions of the same shape, and the rows' strata. Classes
+are one-hot. A metric of several axes is the mean over them.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from _two_numbers.arrays import Counts, Floats, Ints, blocks, column_dots, indicator, ratio, runs_of
-from _two_numbers.errors import listing, require
+from _two_numbers import ranks, sphere
+from _two_numbers.arrays import Floats, Ints, ratio
+from _two_numbers.errors import InputError, listing, require
 from _two_numbers.inputs import Labels
-from _two_numbers.options import Options
-from _two_numbers.resampling import Statistic, Sums, bootstrap
+from _two_numbers.resampling import Counted, Scorer, Statistic, Sums, estimate
 from _two_numbers.targets import Target
 
-# ---- Headline metrics ----------------------------------------------------------------------------
-# Each takes y (rows, 1, axes), predictions (rows, m, axes) and strata, and gives a statistic with
-# one value for each prediction: the mean over strata and axes.
+
+def _ones(rows: Floats) -> Floats:
+    return np.ones((len(rows), 1))
 
 
 def _from_typical(values: Floats) -> Floats:
@@ -34,135 +38,97 @@ def _spread(count: Floats, total: Floats, squares: Floats) -> Floats:
     return np.where(spread > 1e-11 * squares, spread, np.nan)
 
 
-def _r2(y: Floats, predicted: Floats, strata: Ints) -> Statistic:
-    def finish(count: Floats, total: Floats, squares: Floats, errors: Floats) -> Floats:
-        return (1 - errors / _spread(count, total, squares)).mean((1, 3))
-
-    centred = _from_typical(y)
-    return Sums((np.ones((len(y), 1, 1)), centred, centred**2, (y - predicted) ** 2), finish)
-
-
-def _pearson(y: Floats, predicted: Floats, strata: Ints) -> Statistic:
-    def finish(n: Floats, a: Floats, aa: Floats, b: Floats, bb: Floats, ab: Floats) -> Floats:
-        scale = np.sqrt(_spread(n, a, aa)) * np.sqrt(_spread(n, b, bb))
-        return ((ab - ratio(a * b, n)) / scale).mean((1, 3))
-
-    a, b = _from_typical(y), _from_typical(predicted)
-    return Sums((np.ones((len(y), 1, 1)), a, a**2, b, b**2, a * b), finish)
-
-
 def mean_of(terms: Floats, power: float = 1.0) -> Sums:
     def finish(count: Floats, total: Floats) -> Floats:
-        return (ratio(total, count) ** power).mean((1, 3))
+        return (ratio(total, count) ** power).mean(-1)
 
-    return Sums((np.ones((len(terms), 1, 1)), terms), finish)
-
-
-def _accuracy(y: Floats, predicted: Floats, strata: Ints) -> Statistic:
-    """Classes that tie for the top share the credit, so their names cannot matter."""
-    top = predicted == predicted.max(-1, keepdims=True)
-    return mean_of((top * y).sum(-1, keepdims=True) / top.sum(-1, keepdims=True))
+    return Sums((_ones(terms), terms), finish)
 
 
-def _km(y: Floats, predicted: Floats, strata: Ints) -> Statistic:
-    true, guess = np.radians(y), np.radians(predicted)
-    halves = np.sin((true - guess) / 2) ** 2
-    haversine = halves[..., :1] + np.cos(true[..., :1]) * np.cos(guess[..., :1]) * halves[..., 1:]
-    return mean_of(2 * 6371.0088 * np.arcsin(np.sqrt(np.clip(haversine, 0, 1))))
+def _r2(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    def finish(count: Floats, total: Floats, squares: Floats, errors: Floats) -> Floats:
+        return (1 - errors / _spread(count, total, squares)).mean(-1)
+
+    centred = _from_typical(y)
+    return Sums((_ones(y), centred, centred**2, (y - predicted) ** 2), finish)
 
 
-class _Ranker:
-    """Ranks of one column under any counts, from a single sort."""
+def _pearson(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    def finish(n: Floats, a: Floats, aa: Floats, b: Floats, bb: Floats, ab: Floats) -> Floats:
+        scale = np.sqrt(_spread(n, a, aa)) * np.sqrt(_spread(n, b, bb))
+        return ((ab - ratio(a * b, n)) / scale).mean(-1)
 
-    def __init__(self, values: Floats) -> None:
-        distinct, self.codes = np.unique(values, return_inverse=True)
-        self.ties = indicator(self.codes, len(distinct)).tocsr()
-
-    def __call__(self, counts: Floats) -> tuple[Floats, Floats]:
-        """From (rows, draws) counts: each row's centred mid-rank, and their sum of squares."""
-        sizes = self.ties @ counts
-        ranks = np.cumsum(sizes, 0)
-        ranks -= (sizes + ranks[-1]) / 2
-        return ranks.take(self.codes, 0), np.einsum("ij,ij,ij->j", sizes, ranks, ranks)
+    a, b = _from_typical(y), _from_typical(predicted)
+    return Sums((_ones(y), a, a**2, b, b**2, a * b), finish)
 
 
-def _by_stratum(
-    prepare: Callable[[Floats, Floats], Callable[[Floats], Floats]],
-    y: Floats,
-    predicted: Floats,
-    strata: Ints,
-) -> Statistic:
-    """A metric that is no function of sums. `prepare` gives a map from counts to (m, draws)."""
-    scorers = [(run, prepare(y[run, 0], predicted[run])) for run in runs_of(strata)]
-
-    def statistic(counts: Counts) -> Floats:
-        total = np.zeros((len(counts), predicted.shape[1]))
-        for run, scorer in scorers:
-            for part in blocks(len(counts), max(4, 2**16 // (run.stop - run.start))):
-                total[part] += scorer(counts[part, run].T.astype(float, order="C")).T
-        return total / len(scorers)
-
-    return statistic
+def _chosen(predicted: Floats) -> Floats:
+    """The top class, one-hot. Classes that tie share it, so their names cannot matter."""
+    top = predicted == predicted.max(1, keepdims=True)
+    return top / top.sum(1, keepdims=True)
 
 
-def _spearman(y: Floats, predicted: Floats) -> Callable[[Floats], Floats]:
-    rankers = [
-        (_Ranker(y[:, axis]), [_Ranker(column) for column in predicted[..., axis].T])
-        for axis in range(y.shape[1])
-    ]
-
-    def score(counts: Floats) -> Floats:
-        total = np.zeros((predicted.shape[1], counts.shape[1]))
-        for truth, guesses in rankers:
-            weighted, squares = truth(counts)
-            weighted *= counts
-            for row, guess in zip(total, guesses):
-                ranks, others = guess(counts)
-                row += ratio(column_dots(weighted, ranks), np.sqrt(squares * others))
-        return total / len(rankers)
-
-    return score
+def _accuracy(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    return mean_of((_chosen(predicted) * y).sum(1, keepdims=True))
 
 
-def _auroc(y: Floats, predicted: Floats) -> Callable[[Floats], Floats]:
-    """One class against the rest, averaged over the classes that the rows can tell apart."""
-    binary = y.shape[1] == 2 and (y.sum(1) == 1).all() and np.ptp(predicted.sum(-1), 0).max() < 1e-9
-    axes = [1] if binary else range(y.shape[1])
-    rankers = [(y[:, [a]], [_Ranker(column) for column in predicted[..., a].T]) for a in axes]
-
-    def score(counts: Floats) -> Floats:
-        total, defined = np.zeros((predicted.shape[1], counts.shape[1])), np.zeros(counts.shape[1])
-        for truth, guesses in rankers:
-            positive = counts * truth
-            pairs = positive.sum(0) * (counts.sum(0) - positive.sum(0))
-            defined += pairs > 0
-            for row, guess in zip(total, guesses):
-                row += column_dots(positive, guess(counts)[0]) / np.maximum(pairs, 1)
-        return 0.5 + ratio(total, defined)
-
-    return score
+def _over_classes(hits: Floats, chances: Floats) -> Floats:
+    """The mean of hits / chances over the classes that have any chances."""
+    present = chances > 1e-9
+    return ratio((present * hits / np.maximum(chances, 1e-9)).sum(-1), present.sum(-1))
 
 
-def _custom(
+def _balanced_accuracy(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    return Sums((_chosen(predicted) * y, y), _over_classes)
+
+
+def _f1_macro(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    chosen = _chosen(predicted)
+    return Sums((2 * chosen * y, chosen + y), _over_classes)
+
+
+def _log_loss(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    tiny = np.finfo(float).eps
+    return mean_of(-np.log(np.clip((predicted * y).sum(1, keepdims=True), tiny, 1 - tiny)))
+
+
+def _brier(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    """Summed over classes, but halved for two, whose errors are the same one."""
+    return mean_of(((y - predicted) ** 2).sum(1, keepdims=True) / (2 if y.shape[1] == 2 else 1))
+
+
+def _by_rows(
+    prepare: Callable[[Floats, Floats], Scorer], builtin: bool = True
+) -> Callable[[Floats, Floats, Ints], Counted]:
+    """A metric that is no function of sums."""
+    return lambda y, p, strata: Counted(lambda rows: prepare(y[rows], p[rows]), builtin)
+
+
+def _one_against_rest(y: Floats, predicted: Floats, strata: Ints, precision: bool) -> Counted:
+    binary = y.shape[1] == 2 and bool((y.sum(1) == 1).all())
+    prepare = partial(ranks.one_against_rest, precision=precision, binary=binary)
+    return _by_rows(prepare)(y, predicted, strata)
+
+
+def _users_function(
     function: Callable[..., Any], classes: Labels | None, y: Floats, predicted: Floats
-) -> Callable[[Floats], Floats]:
+) -> Scorer:
     """A user's metric, called on each axis in turn, or on the true and the predicted labels."""
-    truths, guesses = y.T, predicted.transpose(1, 2, 0)
+    truths, guesses = y.T, predicted.T
     if classes:
         names = np.array(classes.names.tolist())
-        truths, guesses = names[y.argmax(-1)][None], names[predicted.argmax(-1).T][:, None]
+        truths, guesses = names[y.argmax(1)][None], names[predicted.argmax(1)][None]
 
     def value(truth: Any, guess: Any) -> float:
         result = function(truth, guess)
         return result[0] if isinstance(result, tuple) else result  # SciPy adds a p-value
 
     def score(counts: Floats) -> Floats:
-        total = np.full((len(guesses), counts.shape[1]), np.nan)
+        values = np.full(counts.shape[1], np.nan)
         for draw in np.flatnonzero(counts.any(0)):
             rows = np.repeat(np.arange(len(y)), counts[:, draw].astype(int))
-            for row, guess in zip(total, guesses):
-                row[draw] = np.mean([value(t[rows], p[rows]) for t, p in zip(truths, guess)])
-        return total
+            values[draw] = np.mean([value(t[rows], p[rows]) for t, p in zip(truths, guesses)])
+        return values
 
     return score
 
@@ -171,48 +137,111 @@ def _custom(
 class Metric:
     name: str
     statistic: Callable[[Floats, Floats, Ints], Statistic]
+    scales: tuple[str, ...]  # those of scales.py on which a group-only guess may do best
     bounds: tuple[float, float] = (-math.inf, math.inf)
     sign: int = 1  # -1 where lower is better
-    typical: str = "mean"  # the best guess for a group under this metric
+    typical: str = "mean"  # what B guesses for a group: "mean", "median" or the "strong" baseline
     undefined: str = "it is not finite on the test rows"
+    needs_probabilities: bool = False
 
-    def score(self, y: Floats, predicted: Floats, strata: Ints) -> Floats:
-        return bootstrap({"score": self.statistic(y, predicted, strata)}, strata)["score"][0]
+    def score(self, y: Floats, predicted: Floats, strata: Ints | None = None) -> float:
+        strata = np.zeros(len(y), np.intp) if strata is None else strata
+        return estimate(self.statistic(y, predicted, strata), strata)
 
 
-_CONSTANT = "the target or the prediction is constant on the test rows"
+def _error(name: str, terms: Callable[[Floats, Floats], Sums], *scales: str) -> Metric:
+    return Metric(name, lambda y, p, strata: terms(y, p), scales, (0, math.inf), sign=-1)
+
+
+def _correlation(name: str, statistic: Any, scale: str) -> Metric:
+    reason = "the target or the prediction is constant on the test rows"
+    return Metric(name, statistic, (scale,), (-1, 1), undefined=reason)
+
+
+def _of_classes(name: str, statistic: Any, *scales: str) -> Metric:
+    return Metric(name, statistic, scales, (0, 1), undefined="one class fills the test rows")
+
+
+_PRIORS = ("shares", "shares over root prior", "shares over prior")
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("r2", _r2, (-math.inf, 1), undefined="the target is constant on the test rows"),
-        Metric("pearson", _pearson, (-1, 1), undefined=_CONSTANT),
-        Metric("spearman", partial(_by_stratum, _spearman), (-1, 1), undefined=_CONSTANT),
         Metric(
-            "auroc", partial(_by_stratum, _auroc), (0, 1), undefined="one class fills the test rows"
+            "r2",
+            _r2,
+            ("means",),
+            (-math.inf, 1),
+            undefined="the target is constant on the test rows",
         ),
-        Metric("accuracy", _accuracy, (0, 1)),
-        Metric("rmse", lambda y, p, _: mean_of((y - p) ** 2, 0.5), (0, math.inf), -1),
-        Metric("mae", lambda y, p, _: mean_of(np.abs(y - p)), (0, math.inf), -1, "median"),
-        Metric("km", _km, (0, 20_016), -1, "median"),
+        _correlation("pearson", _pearson, "means"),
+        _correlation("spearman", _by_rows(ranks.spearman), "ranks"),
+        _correlation("kendall", ranks.kendall, "ranks"),
+        _error("mse", lambda y, p: mean_of((y - p) ** 2), "means"),
+        _error("rmse", lambda y, p: mean_of((y - p) ** 2, 0.5), "means"),
+        replace(
+            _error("mae", lambda y, p: mean_of(np.abs(y - p)), "medians", "means"), typical="median"
+        ),
+        replace(
+            _error("km", lambda y, p: mean_of(sphere.distance(y, p)), "sphere medians", "sphere"),
+            typical="median",
+            bounds=(0, 20_016),
+        ),
+        _of_classes("accuracy", _accuracy, "shares"),
+        _of_classes("balanced_accuracy", _balanced_accuracy, "shares over prior"),
+        _of_classes("f1_macro", _f1_macro, *_PRIORS),
+        _of_classes("auroc", partial(_one_against_rest, precision=False), "means"),
+        _of_classes("average_precision", partial(_one_against_rest, precision=True), "means"),
+        Metric(
+            "log_loss",
+            _log_loss,
+            ("shares",),
+            (0, math.inf),
+            -1,
+            "strong",
+            needs_probabilities=True,
+        ),
+        Metric("brier", _brier, ("shares",), (0, 2), -1, needs_probabilities=True),
     )
 }
 
 
-def choose_metric(options: Options, target: Target) -> Metric:
-    """The metric that the options ask for, with the published headline checked against it."""
-    chosen, headline = options.metric, options.headline
+def _direction(metric: Metric, y: Floats) -> int:
+    """1 if the truth scores higher against itself than against other rows' values, else -1."""
+    shuffled = np.random.default_rng(0).permutation(y)
+    for wrong in (shuffled, y[::-1], np.roll(y, 1, 0)):
+        try:
+            with np.errstate(all="ignore"):
+                perfect, other = metric.score(y, y), metric.score(y, wrong)
+        except Exception as error:  # the user's own code
+            raise InputError(f"the `metric` function failed on the target: {error}") from error
+        if abs(perfect - other) > 1e-9 * (y.std() + abs(other)):
+            return 1 if perfect > other else -1
+    raise InputError(
+        "the `metric` function scores the truth no better or worse than a shuffle of it, so its "
+        "direction is unknown"
+    )
+
+
+def choose_metric(chosen: Any, target: Target) -> Metric:
+    """The metric of a name or a function; by default accuracy for classes, and otherwise r2."""
     if callable(chosen):
-        statistic = partial(_by_stratum, partial(_custom, chosen, target.classes))
-        metric = Metric(getattr(chosen, "__name__", "custom"), statistic)
-    else:
-        name = ("accuracy" if target.classes else "r2") if chosen is None else chosen
-        require(name in list(METRICS), f"`metric` must be a function or one of {listing(METRICS)}")
-        metric = METRICS[name]
-    if headline is not None:
-        require(chosen, "a `headline` needs its `metric` named: r = 0.42 is not an R2 of 0.42")
-        low, high = metric.bounds
-        require(
-            isinstance(headline, Real) and math.isfinite(headline) and low <= headline <= high,
-            f"a `headline` in {metric.name} lies between {low} and {high}, not {headline!r}",
+        metric = Metric(
+            getattr(chosen, "__name__", "custom"),
+            _by_rows(partial(_users_function, chosen, target.classes), builtin=False),
+            _PRIORS if target.classes else ("means", "medians", "ranks"),
         )
-    return metric
+        return replace(metric, sign=_direction(metric, target.values))
+    if chosen is None:
+        return METRICS["accuracy" if target.classes else "r2"]
+    require(
+        chosen in list(METRICS), f"`metric` must be a function or one of {listing(METRICS, 20)}"
+    )
+    return METRICS[chosen]
+
+
+def check_headline(headline: Any, metric: Metric) -> None:
+    low, high = metric.bounds
+    require(
+        isinstance(headline, Real) and math.isfinite(headline) and low <= float(headline) <= high,
+        f"a `headline` in {metric.name} lies between {low} and {high}, not {headline!r}",
+    )

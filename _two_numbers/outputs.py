@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
+import io
 import os
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from _two_numbers.errors import require
+from _two_numbers.figures import draw_report
 
 
 def check_outputs(outputs: Sequence[str], inputs: Iterable[Any]) -> None:
@@ -36,3 +40,13 @@ def write_whole(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def picture(R: Mapping[str, Any], path: str, notes: list[str]) -> bytes:
+    content = io.BytesIO()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        figure = draw_report(R, None, importlib.import_module("matplotlib.figure").Figure).figure
+        figure.savefig(content, format=path[-3:].lower(), dpi=300)
+    notes += [f"in the figure: {warning.message}" for warning in caught[:1]]  # such as no glyph
+    return content.getvalue()

@@ -1,4 +1,8 @@
-"""Bootstrap draws, in batches and threads."""
+"""A statistic on the data and on its resamples: bootstrap draws, or jackknife deletions.
+
+A resample is a vector of counts: how often each unit is in it. Rows, clusters, groups, questions
+and tasks are all resampled by this one piece of code, with different units.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +10,11 @@ import importlib
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,22 +24,59 @@ from _two_numbers.arrays import Counts, Floats, Ints, blocks, runs_of, sum_by
 from _two_numbers.options import Sampling
 
 MIN_GROUPS = 20  # the fewest groups that are resampled, or recalibrated, whole
+_DELETIONS = (
+    200  # the jackknife of a statistic that is no function of sums deletes this many blocks
+)
 
-
-# ---- The bootstrap -------------------------------------------------------------------------------
-# A draw is a vector of counts: how often each unit was picked. Rows, clusters, groups, cells and
-# questions are all this one bootstrap, with different units.
+Scorer = Callable[[Floats], Floats]  # (rows, resamples) counts -> (resamples,)
 
 
 @dataclass(frozen=True)
 class Sums:
-    """A statistic of weighted sums. `finish` gets each term's sums, as (draws, strata, ...)."""
+    """A statistic of weighted sums. Terms are (rows, k); `finish` gets each one's (..., k) sums."""
 
     terms: tuple[Floats, ...]
     finish: Callable[..., Floats]
 
 
-Statistic = Sums | Callable[[Counts], Floats]  # or any function of (draws, rows) counts
+@dataclass(frozen=True)
+class Counted:
+    """Any other statistic. `prepare` takes the rows of one stratum."""
+
+    prepare: Callable[[slice], Scorer]
+    builtin: bool = True  # a user's function may be neither smooth nor safe in threads
+
+
+Statistic = Sums | Counted
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A statistic's estimate and its values on the resamples."""
+
+    estimate: float
+    resampled: Floats
+    jackknife: bool = False
+
+    def map(self, function: Callable[..., Any], *paired: Draws) -> Draws:
+        """A function of this statistic, and of others on the same resamples."""
+        both = (self, *paired)
+        return replace(
+            self,
+            estimate=float(function(*(np.float64(draws.estimate) for draws in both))),
+            resampled=function(*(draws.resampled for draws in both)),
+        )
+
+    def constant(self, value: float) -> Draws:
+        """A number without sampling error, to pair with these draws."""
+        return replace(self, estimate=value, resampled=np.full(len(self.resampled), value))
+
+    @property
+    def undefined_share(self) -> float:
+        return float(np.isnan(self.resampled).mean())
+
+
+# ---- Random draws --------------------------------------------------------------------------------
 
 
 def _draw_counts(rng: np.random.Generator, n_draws: int, n_units: int) -> Counts:
@@ -65,11 +107,25 @@ def _thread_pools() -> Any:
     return importlib.import_module("threadpoolctl").ThreadpoolController()
 
 
+_ONE_POOL = threading.Lock()  # BLAS's thread count is global, so its changes must not interleave
+
+
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Scoring brings its own threads, which BLAS's would slow down even while idle."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
+def _own_threads() -> Iterator[Any]:
+    """A pool of threads, with BLAS's held at one: they would compete even while idle."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ExitStack() as stack:
+        stack.enter_context(_ONE_POOL)
+        stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        yield stack.enter_context(ThreadPoolExecutor(min(4, os.cpu_count() or 1)))
+
+
+def _spread_out(work: Callable[[Any], Any], batches: list[Any], threads: bool) -> list[Any]:
+    if not threads or len(batches) == 1:
+        return [work(batch) for batch in batches]
+    with _own_threads() as pool:
+        return list(pool.map(work, batches))
 
 
 def in_batches(
@@ -85,72 +141,172 @@ def in_batches(
 
     Each batch has its own generator, so the results do not depend on the number of threads.
     """
-    batches = list(blocks(n_draws, min(max(2**20 // n_units, smallest), 500)))
 
     def run(batch: slice) -> Any:
         return work(np.random.default_rng([*seed, batch.start]), batch.stop - batch.start)
 
-    if not threads or n_draws * n_units < 2**20:
-        return [run(batch) for batch in batches]
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
-        return list(pool.map(run, batches))
+    batches = list(blocks(n_draws, min(max(2**20 // n_units, smallest), 500)))
+    return _spread_out(run, batches, threads and n_draws * n_units >= 2**20)
 
 
-def _weighted_sums(
-    counts: Counts, matrix: Floats, runs: list[slice], shapes: list[tuple[int, ...]]
-) -> Iterator[Floats]:
-    """counts @ matrix within each run, cut into one (draws, runs, *shape) array for each term."""
-    sums = np.zeros((len(counts), len(runs), matrix.shape[1]))
-    for number, run in enumerate(runs):
-        for part in blocks(run.stop - run.start, 2**16 // len(counts)):
-            sums[:, number] += counts[:, run][:, part].astype(float) @ matrix[run][part]
-    for shape, term in zip(shapes, np.split(sums, np.cumsum([*map(math.prod, shapes)]), axis=2)):
-        yield term.reshape(*sums.shape[:2], *shape)
+# ---- Resampling units within strata --------------------------------------------------------------
 
 
-def bootstrap(
-    statistics: Mapping[str, Statistic],
-    strata: Ints,
+class _Units:
+    """Rows in units in strata. Strata are in order, and each unit lies in one."""
+
+    def __init__(self, strata: Ints, units: Ints | None) -> None:
+        self.row_runs = runs_of(strata)
+        self.of_row = np.arange(len(strata)) if units is None else pd.factorize(units)[0]
+        self.count = int(self.of_row.max()) + 1
+        starts = [self.of_row[run.start] for run in self.row_runs]
+        self.runs = [slice(*ends) for ends in itertools.pairwise([*starts, self.count])]
+        self.sizes = np.diff([*starts, self.count])
+        self.stratum = np.repeat(np.arange(len(starts)), self.sizes)
+
+    def summed(self, term: Floats) -> Floats:
+        return term if self.count == len(term) else sum_by(self.of_row, term, self.count)
+
+    def by_stratum(self, term: Floats) -> Floats:
+        return sum_by(self.stratum, term, len(self.runs))
+
+    def jackknifed(self, whole: Floats, deleted: Floats, stratum: Ints) -> Draws:
+        """The mean over strata, from each one's value and its values with something deleted.
+
+        To delete a stratum's only unit is to leave that stratum out of the mean.
+        """
+        mean, count = whole.mean(), len(whole)
+        values = mean + (deleted - whole[stratum]) / count
+        alone = self.sizes[stratum] == 1
+        values[alone] = mean + (mean - whole[stratum[alone]]) / (count - 1 or math.nan)
+        return Draws(float(mean), values, jackknife=True)
+
+
+def _whole(statistic: Statistic, units: _Units) -> Floats:
+    """The statistic of each stratum."""
+    if isinstance(statistic, Sums):
+        return statistic.finish(*(units.by_stratum(units.summed(t)) for t in statistic.terms))
+    return np.concatenate(
+        [statistic.prepare(run)(np.ones((run.stop - run.start, 1))) for run in units.row_runs]
+    )
+
+
+def _delete_units(statistic: Sums, units: _Units) -> Draws:
+    terms = [units.summed(term) for term in statistic.terms]
+    totals = [units.by_stratum(term) for term in terms]
+    owner = units.stratum if len(units.runs) > 1 else [0]
+    deleted = statistic.finish(*(total[owner] - term for total, term in zip(totals, terms)))
+    return units.jackknifed(statistic.finish(*totals), deleted, units.stratum)
+
+
+def _without_each_block(scorer: Scorer, block: Ints) -> Floats:
+    """The scorer on all rows, then without the rows of each block in turn."""
+    left_out = np.arange(-1, block.max() + 1)
+    batches = list(blocks(len(left_out), max(4, 2**16 // len(block))))
+
+    def run(batch: slice) -> Floats:
+        return scorer((block[:, None] != left_out[batch]).astype(float))
+
+    return np.concatenate(_spread_out(run, batches, len(left_out) * len(block) >= 2**20))
+
+
+def _delete_blocks(statistic: Counted, units: _Units, seed: int) -> Draws:
+    """Each deletion costs a pass over the rows, so many units are deleted in random blocks."""
+    rng, most = np.random.default_rng([seed, 1]), max(20, _DELETIONS // len(units.runs))
+    whole, deleted = [], []
+    for rows, run, size in zip(units.row_runs, units.runs, units.sizes):
+        block = (rng.permutation(size) % most)[units.of_row[rows] - run.start]
+        values = _without_each_block(statistic.prepare(rows), block)
+        whole.append(values[0])
+        deleted.append(values[1:])
+    stratum = np.repeat(np.arange(len(whole)), [len(values) for values in deleted])
+    return units.jackknifed(np.array(whole), np.concatenate(deleted), stratum)
+
+
+def _of_sums(statistic: Sums, units: _Units) -> Callable[[Counts], Floats]:
+    matrix = units.summed(np.hstack(statistic.terms))
+    edges = np.cumsum([term.shape[1] for term in statistic.terms])[:-1]
+
+    def evaluate(counts: Counts) -> Floats:
+        sums = np.zeros((len(counts), len(units.runs), matrix.shape[1]))
+        for number, run in enumerate(units.runs):
+            for part in blocks(run.stop - run.start, 2**16 // len(counts)):
+                sums[:, number] += counts[:, run][:, part].astype(float) @ matrix[run][part]
+        return statistic.finish(*np.split(sums, edges, axis=2)).mean(1)
+
+    return evaluate
+
+
+def _of_counts(statistic: Counted, units: _Units) -> Callable[[Counts], Floats]:
+    scorers = [(units.of_row[rows], statistic.prepare(rows)) for rows in units.row_runs]
+
+    def evaluate(counts: Counts) -> Floats:
+        total = np.zeros(len(counts))
+        for members, scorer in scorers:
+            for part in blocks(len(counts), max(4, 2**16 // len(members))):
+                total[part] += scorer(counts[part, members].T.astype(float, order="C"))
+        return total / len(scorers)
+
+    return evaluate
+
+
+@lru_cache(maxsize=2)
+def _kept_counts(seed: int, n_draws: int, n_units: int) -> list[Counts]:
+    """Small draws are made once for all the statistics of a report: over rows, and over groups."""
+    return _drawn(lambda counts: counts, seed, n_draws, n_units, threads=True)
+
+
+def _drawn(
+    use: Callable[[Counts], Any], seed: int, n_draws: int, n_units: int, threads: bool
+) -> list[Any]:
+    def draw(rng: np.random.Generator, size: int) -> Any:
+        return use(_draw_counts(rng, size, n_units))
+
+    return in_batches(draw, n_draws, n_units, (seed, 1), smallest=32, threads=threads)
+
+
+def _bootstrap(statistic: Statistic, units: _Units, sampling: Sampling) -> Draws:
+    if isinstance(statistic, Sums):
+        evaluate, threads = _of_sums(statistic, units), True
+    else:
+        evaluate, threads = _of_counts(statistic, units), statistic.builtin
+    draws, size = (sampling.seed, sampling.n_boot, units.count), sampling.n_boot * units.count
+    if size <= 2**24:
+        batches = _spread_out(evaluate, _kept_counts(*draws), threads and size >= 2**20)
+    else:
+        batches = _drawn(evaluate, *draws, threads)
+    whole, values = float(_whole(statistic, units).mean()), np.concatenate(batches)
+    if units.count == 1:  # one unit always draws itself, which would look like certainty
+        values[:] = np.nan
+    # Resampling a small stratum biases its score. A mean over strata keeps that bias but not the
+    # spread, so the interval could miss its own estimate.
+    if len(units.runs) > 1 and np.isfinite(values).any():
+        values += whole - np.median(values[np.isfinite(values)])
+    return Draws(whole, values)
+
+
+def estimate(statistic: Statistic, strata: Ints) -> float:
+    """A statistic's mean over the strata, which must be in order."""
+    return float(_whole(statistic, _Units(strata, None)).mean())
+
+
+def resample(
+    statistic: Statistic,
+    n_rows: int,
+    sampling: Sampling,
     units: Ints | None = None,
-    sampling: Sampling | None = None,
-    *,
-    threads: bool = True,
-) -> dict[str, Floats]:
-    """Each statistic on the data (entry 0), then on each of the draws that they all share.
+    strata: Ints | None = None,
+) -> Draws:
+    """A statistic's mean over the strata, on the data and on resamples of the units.
 
-    `strata` is ordered and each unit lies in one stratum. Units are rows unless given.
+    Units are rows unless given. Statistics of one kind get the same resamples from the same
+    units and seed, so their `Draws` are paired.
     """
-    n_rows, linear = len(strata), [s for s in statistics.values() if isinstance(s, Sums)]
-    terms = [term for statistic in linear for term in statistic.terms]
-    matrix = np.hstack([np.empty((n_rows, 0)), *(term.reshape(n_rows, -1) for term in terms)])
-    if units is not None:
-        units = pd.factorize(units)[0]
-        matrix = sum_by(units, matrix, units.max() + 1)
-        strata = strata[np.unique(units, return_index=True)[1]]
-    runs = runs_of(strata)
-
-    def evaluate(counts: Counts) -> dict[str, Floats]:
-        sums = _weighted_sums(counts, matrix, runs, [term.shape[1:] for term in terms])
-        return {
-            name: s.finish(*itertools.islice(sums, len(s.terms)))
-            if isinstance(s, Sums)
-            else s(counts if units is None else counts[:, units])
-            for name, s in statistics.items()
-        }
-
-    def resample(rng: np.random.Generator, size: int) -> dict[str, Floats]:
-        return evaluate(_draw_counts(rng, size, len(matrix)))
-
-    results = [evaluate(np.ones((1, len(matrix)), np.uint8))]
-    if sampling and sampling.n_boot:
-        seed = (sampling.seed, 1)
-        results += in_batches(
-            resample, sampling.n_boot, len(matrix), seed, smallest=32, threads=threads
-        )
-    draws = {name: np.concatenate([result[name] for result in results]) for name in statistics}
-    if len(matrix) == 1:  # one unit always draws itself, which would look like certainty
-        for values in draws.values():
-            values[1:] = np.nan
-    return draws
+    layout = _Units(np.zeros(n_rows, np.intp) if strata is None else strata, units)
+    if not sampling.n_boot:
+        return Draws(float(_whole(statistic, layout).mean()), np.empty(0))
+    if sampling.intervals == "calibrated" and isinstance(statistic, Sums):
+        return _delete_units(statistic, layout)
+    if sampling.intervals == "calibrated" and isinstance(statistic, Counted) and statistic.builtin:
+        return _delete_blocks(statistic, layout, sampling.seed)
+    return _bootstrap(statistic, layout, sampling)

@@ -26,9 +26,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import synthetic
-from _two_numbers.columns import report_call
 
 import two_numbers as tn
+from _two_numbers.columns import report_arguments
 
 REFERENCE = Path(os.environ.get("TWO_NUMBERS_REFERENCE", Path(__file__).parents[2] / "shared"))
 Call = dict[str, Any]
@@ -251,8 +251,8 @@ def command(slow: bool) -> None:
             )
             show(f"`{name}`, 100 rows", ours, 0, f"{ours / bare:.2f} times importing pandas")
         synthetic.as_table(synthetic.grouped(1_000_000)).to_csv(csv, index=False)
-        args = tn._parser(judge=False).parse_args([str(csv), *ready])
-        ours, bare = timed(partial(report_call, args))[0], timed(partial(pd.read_csv, csv))[0]
+        args = tn._parser("").parse_args([str(csv), *ready])
+        ours, bare = timed(partial(report_arguments, args))[0], timed(partial(pd.read_csv, csv))[0]
         show("reading and checking a million rows", ours, 0, f"{ours / bare:.2f} times read_csv")
         show("command, a million rows", seconds(program, csv, *ready))
         call = synthetic.with_features(40_000, 768)

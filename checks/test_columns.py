@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import two_numbers as tn
-from _two_numbers.columns import report_call
+from _two_numbers.columns import report_arguments
 from _two_numbers.inputs import as_labels
 from checks.support import HERE, Case, judged, optional, random_votes, sample
 
@@ -91,7 +91,7 @@ class CommandLine(Case):
     def test_fold_numbers_stay_numbers(self):
         pd.read_csv("t.csv").assign(fold=["-1", "0.0", "10", "\u22121"] * 30).to_csv("t.csv")
         flags = ["t.csv", "--y", "x_y", "--group", "g", "--folds", "fold"]
-        call = report_call(tn._parser(judge=False).parse_args(flags))[0]
+        call = report_arguments(tn._parser("").parse_args(flags)).call
         self.assertEqual(as_labels(call["folds"], "folds", 120).names.tolist(), [-1, 0, 10])
 
     def test_errors_name_flags(self):
@@ -136,7 +136,7 @@ class CommandLine(Case):
 
     def test_outputs_are_checked_first_and_written_whole(self):
         before = Path("t.csv").read_bytes()
-        with mock.patch.object(tn, "_run_report", side_effect=AssertionError):
+        with mock.patch.object(tn, "_analyse", side_effect=AssertionError):
             self.fails(f"{self.line} --json ./t.csv", "one of the inputs")
             self.fails(f"{self.line} --json nowhere/r.json", "no folder")
             self.fails(f"{self.line} --plot r.gif", "png")
@@ -168,5 +168,5 @@ class CommandLine(Case):
         os.close(reader)
         with open(writer) as pipe:
             self.assertEqual(self.process(self.line, stdout=pipe).stderr, b"")
-        with mock.patch.object(tn, "_score", side_effect=KeyboardInterrupt):
+        with mock.patch.object(tn, "_full_report", side_effect=KeyboardInterrupt):
             self.assertEqual(self.command(self.line), (130, "", ""))

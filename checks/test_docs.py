@@ -53,8 +53,8 @@ class Documentation(Case):
 
     def test_the_reference_names_every_flag(self):
         page = (HERE / "docs" / "reference.md").read_text("utf-8")
-        for judge in (False, True):
-            for flag in set(re.findall(r"--[a-z-]+", tn._parser(judge).format_help())):
+        for command in ("", "scan", "judge"):
+            for flag in set(re.findall(r"--[a-z-]+", tn._parser(command).format_help())):
                 self.assertIn(flag, page)
 
     def test_the_notebook_runs_and_shows_tables_and_figures(self):

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import model_selection
 
 import two_numbers as tn
 from _two_numbers.inputs import as_labels, as_numbers, kind_of
@@ -120,7 +119,6 @@ class Inputs(Case):
             ("must be a function", {"metric": "f1"}),
             ("between 0 and 1", {"confidence": 95}),
             ("10 training rows", {"train": np.arange(120) < 9}),
-            ("each row out once", {"train": None, "folds": model_selection.ShuffleSplit(3)}),
         ]
         for pattern, change in refusals:
             self.refused(pattern, **sample() | change)

@@ -20,8 +20,9 @@ class Published(Case):
         self.near(tn.report(**places("usa", "state")), 1e-3, n_test=5999, B=0.964)
 
     def test_world_predictions(self):
-        call = places("world", "country", pred=True)
+        call = places("world", "country", pred=True) | {"intervals": "percentile"}
         line = "--y lat,lon --group country --test is_test --pred p_lat,p_lon --metric r2"
+        line += " --intervals percentile"
         for R in (tn.report(**call), self.numbers(f"'{reference('data/world.csv')}' {line}")):
             self.near(R, 1e-4, B=0.9618, H=0.9662, CPG=0.1158, CPG_pooled=0.1228, CPG_seen=0.1189)
             self.near(R, 1e-4, between_cell_part=-0.0032, within_cell_part=0.1189, null_p=1 / 201)
@@ -31,7 +32,7 @@ class Published(Case):
         self.near(tn.report(**call, metric="spearman", **QUICK), 1e-4, B=0.9734, H=0.9771)
 
     def test_usa_predictions(self):
-        R = tn.report(**places("usa", "state", pred=True))
+        R = tn.report(**places("usa", "state", pred=True), intervals="percentile")
         self.near(
             R,
             1e-4,
@@ -137,6 +138,7 @@ class Published(Case):
         verdicts.drop_duplicates().to_json("gpt4.jsonl", orient="records", lines=True)
         votes.drop(columns="gpt4").to_csv("human.csv", index=False)
         line = "--human human --judge gpt4 --question question_id --turn turn --annotator annotator"
+        line += " --intervals percentile"
         for files in (f"'{reference('data/mt_bench.csv')}'", "human.csv --judge-file gpt4.jsonl"):
             R = self.numbers(f"judge {files} {line}")
             self.near(R["retention"], votes=2668, human_ties=574, judge_ties=371, retained=1723)

@@ -186,7 +186,7 @@ class Readouts(Case):
             R = tn.report(**twice | split, clusters=np.arange(400) // 2)
             self.assertLess(R["CPG"], 0.02)
             self.assertNotIn("null_p", R)
-        self.assertGreater(tn.report(**twice | split)["CPG"], 0.3)  # the leak that they prevent
+        self.refused("exact copy in training.*`clusters`", **twice | split)
 
     def test_features_are_never_copied_whole(self):
         for groups in (10, 20_000):

@@ -1,0 +1,288 @@
+"""A scikit-learn model or a zero-shot score, alone and together with the group, for one fold."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from _two_numbers.arrays import (
+    ALL,
+    Floats,
+    Ints,
+    Numbers,
+    column_dots,
+    ratio,
+    take_rows,
+    without_rounding,
+)
+from _two_numbers.effects import LeastSquares
+from _two_numbers.errors import InputError, listing, require
+from _two_numbers.features import Stored, open_features
+from _two_numbers.inputs import as_dense, is_tensor
+from _two_numbers.readouts import Task
+from _two_numbers.scales import shares
+from _two_numbers.shrinkage import cross_fitted_residuals, expected
+from _two_numbers.splits import Fold
+from _two_numbers.targets import Target
+
+MODELS = ("logistic", "boosting", "mlp", "forest")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a model predicts for one fold's held-out rows. Steps add to the baseline."""
+
+    alone: Floats  # the model by itself, which gives H
+    step: Floats  # with the group, which gives CPG
+    error: float  # on training rows, as a share of the baseline's; candidates are chosen by it
+    joint: Floats | None = None  # a second step, shown beside the first
+    best: Floats | None = None  # the step with the lower error, where there are two
+    scaled: bool = True  # whether squared error makes sense for `alone`
+    choices: Numbers = field(default_factory=dict)  # what was chosen on training rows, by key
+
+
+# ---- The model -----------------------------------------------------------------------------------
+
+
+def wants_classes(model: Any) -> bool:
+    if model is None or isinstance(model, str):
+        return model == "logistic"
+    from sklearn.base import is_classifier
+
+    require(
+        all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
+        and not isinstance(model, type),
+        f"`model` must be a scikit-learn estimator, such as Ridge(), or one of {listing(MODELS)}",
+    )
+    return bool(is_classifier(model))
+
+
+def _named_model(name: str, target: Target) -> Any:
+    from sklearn import compose, ensemble, linear_model, multioutput, neural_network
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    require(name in MODELS, f"`model` must be an estimator or one of {listing(MODELS)}")
+    if name == "logistic":
+        return make_pipeline(StandardScaler(), linear_model.LogisticRegression(max_iter=1000))
+    if name == "forest" and target.classes:
+        return ensemble.RandomForestClassifier(min_samples_leaf=2)
+    if name == "forest":
+        return ensemble.RandomForestRegressor(min_samples_leaf=5, max_features=1 / 3)
+    if name == "boosting" and target.classes:
+        return ensemble.HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1)
+    if name == "boosting":
+        trees = ensemble.HistGradientBoostingRegressor()
+        return multioutput.MultiOutputRegressor(trees) if len(target.names) > 1 else trees
+    if target.classes:
+        network = neural_network.MLPClassifier(alpha=0.1, max_iter=500, tol=1e-3)
+        return make_pipeline(StandardScaler(), network)
+    network = neural_network.MLPRegressor(alpha=0.1, max_iter=500, tol=1e-3)
+    scaled = make_pipeline(StandardScaler(), network)
+    return compose.TransformedTargetRegressor(scaled, transformer=StandardScaler())
+
+
+def choose_model(model: Any, target: Target, seed: int) -> Any:
+    """A copy of the user's model, or a named one, with `seed` for any random state left open."""
+    if model is None:
+        return None
+    from sklearn.base import clone
+
+    model = _named_model(model, target) if isinstance(model, str) else clone(model)
+    if wants_classes(model):
+        require(target.classes, "this `model` is a classifier, so its `metric` must be of classes")
+    else:
+        require(not target.classes, "`y` holds classes, so the `model` must be a classifier")
+    unset = [
+        name
+        for name, value in model.get_params().items()
+        if name.split("__")[-1] == "random_state" and value is None
+    ]
+    return model.set_params(**dict.fromkeys(unset, seed % 2**32))
+
+
+def _as_given(X: Any, n_rows: int) -> Any:
+    """Features as the model is to get them. Only files and tensors need opening."""
+    if isinstance(X, (str, os.PathLike, Stored)):
+        features = open_features(X, n_rows)
+        return (
+            features.data[features.rows] if hasattr(features.data, "tocsr") else features.read(ALL)
+        )
+    X = as_dense(X) if is_tensor(X) else X
+    found = X.shape[0] if hasattr(X, "shape") else len(X)
+    require(found == n_rows, f"`X` has {found:,} rows, not {n_rows:,}")
+    return X
+
+
+def _fitted(model: Any, X: Any, y: Any, rows: Ints) -> Any:
+    from sklearn.base import clone
+
+    return clone(model).fit(take_rows(X, rows), y)
+
+
+def _slopes(step: Floats, error: Floats, pooled: bool = False) -> Floats:
+    """The least-squares slope of `error` on `step`: for each axis, or one for all classes."""
+    products, squares = column_dots(step, error), column_dots(step, step)
+    if pooled:
+        products, squares = products.sum(keepdims=True), squares.sum(keepdims=True)
+    return np.nan_to_num(ratio(products, squares))
+
+
+def _share_left(error: Floats, step: Floats) -> float:
+    return float(np.nan_to_num(ratio(((error - step) ** 2).sum(), (error**2).sum()), nan=1))
+
+
+# ---- A regressor ---------------------------------------------------------------------------------
+
+
+class _Regression:
+    """The two steps that a regressor can add to the baseline, from `fit` to `held` rows."""
+
+    def __init__(self, model: Any, X: Any, task: Task, fit: Ints, held: Ints) -> None:
+        self.model, self.X, self.task, self.fit, self.held = model, X, task, fit, held
+
+    def _train(self, values: Floats) -> Callable[[Ints], Floats]:
+        fitted = _fitted(
+            self.model, self.X, values[:, 0] if values.shape[1] == 1 else values, self.fit
+        )
+
+        def predict(rows: Ints) -> Floats:
+            found = np.asarray(fitted.predict(take_rows(self.X, rows)), float)
+            if not np.isfinite(found).all():
+                raise ValueError("its predictions are not finite")
+            return found.reshape(len(rows), values.shape[1])
+
+        return predict
+
+    def own(self) -> tuple[Floats, Floats]:
+        """The model's predictions, and those less the baseline of its training predictions."""
+        predict = self._train(self.task.y[self.fit])
+        alone, trained = predict(self.held), predict(self.fit)
+        centres = expected(self.task.design, trained, self.fit, self.held, pooled=False)
+        return alone, without_rounding(alone - centres, trained)
+
+    def on_residuals(self) -> Floats:
+        task, fit = self.task, self.fit
+        inner = task.inner_folds(fit)
+        residuals = cross_fitted_residuals(task.design, task.y[fit], fit, inner, pooled=False)
+        return self._train(residuals)(self.held)
+
+
+def _regress(model: Any, X: Any, task: Task, fold: Fold) -> Fit:
+    fit, trial = fold.fit, task.inner_folds(fold.fit) == 0
+    inner = _Regression(model, X, task, fit[~trial], fit[trial])
+    baseline = expected(task.design, task.y[inner.fit], inner.fit, inner.held, pooled=False)
+    error, steps = task.y[inner.held] - baseline, {"centred": inner.own()[1]}
+    # A model of counts or of logs cannot be fitted to negative residuals.
+    with suppress(ValueError), np.errstate(invalid="ignore"):
+        steps["residuals"] = inner.on_residuals()
+    slopes = {name: np.maximum(_slopes(step, error), 0) for name, step in steps.items()}
+    errors = {name: _share_left(error, slopes[name] * step) for name, step in steps.items()}
+    best, outer = min(errors, key=errors.__getitem__), _Regression(model, X, task, fit, fold.held)
+    alone, centred = outer.own()
+    step = centred if best == "centred" else outer.on_residuals()
+    choices = {"combination": best, "weights": slopes[best]}
+    return Fit(alone, slopes[best] * step, errors[best], choices=choices)
+
+
+# ---- A classifier --------------------------------------------------------------------------------
+
+
+def _softmax(logits: Floats) -> Floats:
+    return np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
+
+
+def _class_outputs(
+    model: Any, X: Any, target: Target, fit: Ints, held: Ints
+) -> tuple[Floats, Floats, bool]:
+    """A classifier's scores for each class, their logs, and whether they are probabilities."""
+    assert target.classes
+    fitted, rows = _fitted(model, X, target.original[fit], fit), take_rows(X, held)
+    code_of = dict(zip(target.original.tolist(), target.classes.codes))
+    known = [code_of[label] for label in fitted.classes_.tolist()]
+    scores, scaled = np.zeros((len(held), len(target.labels))), hasattr(fitted, "predict_proba")
+    if scaled:
+        scores[:, known] = fitted.predict_proba(rows)
+    elif hasattr(fitted, "decision_function"):
+        margins = fitted.decision_function(rows)
+        margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
+        scores[:] = margins.min() - 1
+        scores[:, known] = margins
+        return scores, scores, False
+    else:
+        scores[np.arange(len(held)), [code_of[c] for c in fitted.predict(rows).tolist()]] = 1
+    if not np.isfinite(scores).all():
+        raise ValueError("its probabilities are not finite")
+    return scores, np.log(scores + 0.1 / len(fit)), scaled  # so few rows cannot rule a class out
+
+
+def _opinions(logs: Floats, task: Task, fit: Ints, held: Ints) -> Floats:
+    """(rows, classes, 3): the logs of the model, of the group's shares, and of the prior."""
+    y = task.y[fit]
+    prior = np.broadcast_to(np.log(np.maximum(y.mean(0), 0.5 / len(y))), logs.shape)
+    return np.stack([logs, np.log(shares(task.design, y, fit, held)), prior], -1)
+
+
+def _pooling_weights(opinions: Floats, y: Floats) -> Floats:
+    """The weights of least log loss, drawn slightly toward the group's shares alone."""
+    from scipy.optimize import minimize
+
+    group_alone = np.array([0.0, 1.0, 0.0])
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logits, away = opinions @ weights, weights - group_alone
+        logs = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
+        gradient = np.tensordot(np.exp(logs) - y, opinions, 2) + away
+        return (away @ away / 2 - (y * logs).sum()) / len(y), gradient / len(y)
+
+    bounds = [(0, None), (0, None), (None, None)]
+    return minimize(loss, group_alone, jac=True, method="L-BFGS-B", bounds=bounds).x
+
+
+def _classify(model: Any, X: Any, task: Task, fold: Fold, target: Target) -> Fit:
+    def baseline(fit: Ints, held: Ints) -> Floats:
+        return expected(task.design, task.y[fit], fit, held, pooled=True)
+
+    fit, trial = fold.fit, task.inner_folds(fold.fit) == 0
+    inner = fit[~trial], fit[trial]
+    opinions = _opinions(_class_outputs(model, X, target, *inner)[1], task, *inner)
+    y, reduced = task.y[fit[trial]], baseline(*inner)
+    weights = _pooling_weights(opinions, y)
+    error = _share_left(y - reduced, _softmax(opinions @ weights) - reduced)
+    alone, logs, scaled = _class_outputs(model, X, target, fit, fold.held)
+    step = _softmax(_opinions(logs, task, fit, fold.held) @ weights) - baseline(fit, fold.held)
+    return Fit(alone, step, error, scaled=scaled, choices={"weights": weights})
+
+
+def fit_model(model: Any, X: Any, task: Task, target: Target, label: str, place: str) -> Fit:
+    """Fit the model on the task's one fold, and join it to the group on the first inner fold."""
+    (fold,), where = task.folds, f"in fold {place} for {label}" if label else f"in fold {place}"
+    try:
+        X = _as_given(X, len(task.y))
+        if target.classes:
+            return _classify(model, X, task, fold, target)
+        return _regress(model, X, task, fold)
+    except MemoryError:
+        raise
+    except Exception as error:  # the user's own code
+        raise InputError(f"the `model` failed {where}: {type(error).__name__}: {error}") from error
+
+
+# ---- A score -------------------------------------------------------------------------------------
+
+
+def fit_score(score: Floats, task: Task, fold: Fold, residuals: Floats | None, pooled: bool) -> Fit:
+    """The joint fit with one unpenalised slope: of target on score, both less the baseline."""
+    fit = fold.fit
+    baseline = LeastSquares(task.design, fit)
+    target = task.y[fit] if residuals is None else residuals
+    error = target - baseline.predict(target, fit)
+    centred = without_rounding(baseline.residuals(score), score)
+    slopes = _slopes(centred[fit], error, pooled)
+    share = _share_left(error, slopes * centred[fit])
+    return Fit(score[fold.held], slopes * centred[fold.held], share, choices={"weights": slopes})
