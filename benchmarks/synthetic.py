@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import fft, sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 
 def grouped(rows: int, axes: int = 2, groups: int = 280) -> dict[str, Any]:
@@ -20,22 +22,50 @@ def grouped(rows: int, axes: int = 2, groups: int = 280) -> dict[str, Any]:
 def with_features(
     rows: int, width: int, axes: int = 2, groups: int = 280, decay: float = 1.0
 ) -> dict[str, Any]:
-    """The same with float16 features that carry the group and a signal spread over all columns.
+    """The same with correlated float16 features that carry the group and a signal.
 
-    The variance of column i is i ** -decay.
+    Direction i has the variance i ** -decay, and the signal is spread over all of them. As in a
+    network's activations, three more directions are huge: together they hold nine tenths of the
+    variance. A rotation (random signs and a cosine transform, twice) then mixes every column.
     """
     rng, call = np.random.default_rng(1), grouped(rows, axes, groups)
     scales = np.arange(1, width + 1) ** (-decay / 2)
     loadings = rng.normal(size=(width, axes)) / np.linalg.norm(scales)
     codes = rng.normal(size=(min(groups, 1000), width)) / 2
+    huge = rng.normal(size=(3, width)) * np.linalg.norm(scales) * (3 * 1.25 / width) ** 0.5
+    flips = rng.choice([-1.0, 1.0], (2, width))
     X = np.empty((rows, width), np.float16)
     for start in range(0, rows, 2000):
         part = slice(start, start + 2000)
         block = scales * rng.standard_normal(X[part].shape, np.float32)
         call["y"][part] += block @ loadings
-        X[part] = block + scales * codes[call["g"][part] % len(codes)]
+        block += scales * codes[call["g"][part] % len(codes)]
+        block += rng.normal(size=(len(block), 3)) @ huge
+        for signs in flips:
+            block = fft.dct(block * signs, norm="ortho")
+        X[part] = block
     del call["pred"]
     return call | {"X": X}
+
+
+def with_classes(rows: int, width: int, classes: int) -> dict[str, Any]:
+    """The same with a class for a target: the largest of that many axes."""
+    call = with_features(rows, width, classes)
+    return call | {"y": np.char.add("class ", call["y"].argmax(1).astype(str))}
+
+
+def with_words(rows: int, width: int, groups: int = 280) -> dict[str, Any]:
+    """A call with one axis and sparse TF-IDF features: about 120 words a row, by Zipf's law."""
+    rng, call = np.random.default_rng(3), grouped(rows, 1, groups)
+    row = np.repeat(np.arange(rows), 1 + rng.lognormal(4.6, 0.6, rows).astype(int))
+    chances = 1 / np.arange(3, width + 3)
+    word = rng.choice(width, len(row), p=chances / chances.sum())
+    topical = rng.random(len(row)) < 0.2  # a group has favourite words of its own
+    word = (word + topical * rng.integers(width, size=groups)[call["g"][row]]) % width
+    counts = sparse.csr_matrix((np.ones(len(row)), (row, word)), (rows, width))
+    X = TfidfTransformer().fit_transform(counts)
+    del call["pred"]
+    return call | {"y": call["y"] + X @ rng.normal(size=(width, 1)) * 2, "X": X}
 
 
 def votes(rows: int, models: int = 100) -> pd.DataFrame:
