@@ -1,297 +1,261 @@
-"""Ridge regressions from Gram and kernel matrices."""
+"""Ridge regressions on one training set: the penalties, and the route and precision to use."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from _two_numbers import arrays
-from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots, sum_by
-from _two_numbers.effects import LeastSquares
+from _two_numbers.arrays import Floats, Ints, blocks, column_dots
 from _two_numbers.features import Features
-from _two_numbers.solvers import (
-    add_gram,
-    dot,
-    eigen_solve,
-    krylov,
-    linalg,
-    solve_path,
-    symmetric_dot,
-)
+from _two_numbers.gram import GramRoute
+from _two_numbers.kernel import Kernel, KernelRoute, SparseRoute
+from _two_numbers.limits import require_memory
+from _two_numbers.options import Options
+from _two_numbers.routes import MARGIN, Errors, Fitted, Ridge, Route, is_iterable
+from _two_numbers.solvers import Imprecise
+from _two_numbers.splits import Fold
 
-# Symmetric matrices are Fortran-ordered and only their lower triangle is kept. Large products go
-# through SciPy's BLAS: NumPy ships a second one, whose idle threads would compete for the cores.
+Result = TypeVar("Result")
 
 INNER_FOLDS = 5
-_KRYLOV_FROM = 700  # narrower matrices are reduced faster than they are iterated on
+_RIVALS = ("additive", "joint")  # their least errors choose among readouts and among candidates
+_SPARSE_FROM = 2000  # rows and columns; a smaller dense matrix is solved faster
+_SPARSE_TARGETS = 200  # columns; products are paid for each, and a dense matrix once for all
+_ADVICE = "use fewer features (a random projection), fewer rows, or fewer axes or classes"
 
 
-@dataclass(frozen=True, eq=False)
-class Ridge:
-    """One regression of `targets` on what `baseline` leaves of the features.
+def lattice(squares: Floats) -> Floats:
+    """The penalties 10^(k/3) to try on columns with these sums of squares about their means.
 
-    Both are given on all training rows and fitted on those outside the inner fold `held`.
+    They run from 1e-10 to 1e3 times the total. Where some columns dwarf the others they go on
+    down, to 1e-7 of what median columns would total and 1e-2 of the smallest column.
+    """
+    varying = np.sort(squares[squares > 0]) if squares.any() else np.ones(1)
+    top = round(3 * math.log10(varying.sum()))
+    faint = min(1e-7 * len(varying) * varying[(len(varying) - 1) // 2], 1e-2 * varying[0])
+    bottom = min(top - 30, round(3 * math.log10(max(faint, 1e-290))))
+    return 10 ** (np.arange(bottom, top + 10) / 3)
+
+
+@dataclass(frozen=True)
+class Method:
+    """One way to solve. `tolerance` is as in `Route.errors`."""
+
+    sparse: bool
+    dtype: Any
+    tolerance: float
+
+
+def _is_wide(n_rows: int, width: int) -> bool:
+    """Whether the kernel is cheaper than the Gram matrices of the inner folds."""
+    return width > 0.8 * n_rows
+
+
+@dataclass
+class Source:
+    """One candidate's features, and the kernel of all rows if several folds can share it."""
+
+    features: Features
+    n_folds: int
+    options: Options
+    _kernels: dict[Any, Kernel] = field(default_factory=dict)
+
+    @property
+    def shares_kernel(self) -> bool:
+        wide = _is_wide(len(self.features.rows), self.features.width)
+        return wide and self.n_folds > 1 and not self.options.standardize
+
+    def has_kernel(self, dtype: Any) -> bool:
+        return dtype in self._kernels
+
+    def kernel(self, dtype: Any) -> Kernel:
+        if dtype not in self._kernels:
+            self._kernels[dtype] = Kernel.of(self.features.centred().as_type(dtype))
+        return self._kernels[dtype]
+
+
+def require_room_for_targets(n_rows: int, n_axes: int) -> None:
+    """Each of six fits keeps two sets of residuals, and a few more are needed in passing."""
+    what = f"readouts of {n_axes:,} axes or classes on {n_rows:,} rows"
+    require_memory(8 * 20 * n_rows * n_axes, what, "use fewer axes, classes or rows")
+
+
+def _require_five_decimals(trained_on: Floats, predicted: Floats, errors: Floats) -> None:
+    """Raise Imprecise if such `errors` in held-out predictions could move a gain by 1e-5.
+
+    A squared error moves by 2 errors' (target - prediction). The held-out targets are not read:
+    they are taken to be as large as those `trained_on`, with random signs or all on one side.
+    """
+    spread = np.sqrt(column_dots(trained_on, trained_on) / len(trained_on))
+    with_targets = spread * (np.sqrt(column_dots(errors, errors)) + np.abs(errors.sum(0)))
+    change = 2 * MARGIN * (with_targets + np.abs(column_dots(errors, predicted)))
+    if (change > 1e-5 * len(errors) * spread**2).any():
+        raise Imprecise("rounding could reach the fifth decimal")
+
+
+class Solver:
+    """Tunes and fits one fold's regressions, by the cheapest method that can vouch for them.
+
+    `trials` holds the regressions of each tuning step, and `final` those of all training rows.
     """
 
-    baseline: LeastSquares
-    targets: Floats
-    joint: bool
-    held: int | None = None
+    def __init__(
+        self, source: Source, fold: Fold, inner: Ints, trials: list[list[Ridge]], final: list[Ridge]
+    ) -> None:
+        self.source, self.inner, self.trials, self.final = source, inner, trials, final
+        self.fit, self.held = fold.fit, fold.held
+        self.training = replace(source.features, rows=source.features.rows[self.fit]).centred()
+        if source.options.standardize:
+            self.training = self.training.standardized()
+        self.names = [name for ridge in final for name in ridge.targets]
+        self.n_columns = final[0].stacked(slice(0)).shape[1]
+        self.wide = _is_wide(len(self.fit), self.training.width)
+        self.methods = self._methods()
+        self._routes: dict[float, Route] = {}  # of the current method, by cap
+        self.squares = self._vouched(lambda method: self._route(method).column_squares())
+        # A column that varies only in its last digits is constant.
+        noise = len(self.fit) * (1e-15 * self.training.shift * self.training.scales) ** 2
+        tried = lattice(np.where(self.squares > noise, self.squares, 0))
+        self.uneven, self.cap_below = len(tried) > 40, tried[-40]
+        given = source.options.alphas
+        self.penalties: Floats = tried if given is None else np.array(given)
+        # Just above rounding error, so that a penalty of zero works with collinear columns.
+        self.usable = np.maximum(self.penalties, 1e-3 * tried[0])
 
-    def series(self, rows: Ints) -> Floats:
-        return np.hstack([self.targets[rows], self.baseline.basis[rows]])
+    def _methods(self) -> list[Method]:
+        """The methods that suit this shape, from the cheapest to the most exact."""
+        direct, training = [Method(False, float, 0)], self.training
+        if self.source.options.tuning == "loo":
+            return direct
+        n_inner = len(self.fit) - np.bincount(self.inner).max()
+        methods = []
+        large = min(len(self.fit), training.width) >= _SPARSE_FROM
+        if training.is_sparse and large and self.n_columns <= _SPARSE_TARGETS:
+            methods += [Method(True, float, 1e-6), Method(True, float, 1e-10)]
+        if is_iterable(n_inner if self.wide else training.width, self.n_columns):
+            if training.fits_float32():
+                methods.append(Method(False, np.float32, 1e-6))
+            methods.append(Method(False, float, 1e-8))
+        return methods + direct
 
+    def _vouched(self, work: Callable[[Method], Result]) -> Result:
+        """Do `work` by the cheapest method that has not yet failed on this fold."""
+        while len(self.methods) > 1:
+            try:
+                return work(self.methods[0])
+            except Imprecise:
+                del self.methods[0]
+                self._routes.clear()
+        return work(self.methods[0])
 
-class Route:
-    """Ridge regressions on one training set. A subclass says how the features are summarised."""
+    def _bands(self) -> Iterator[tuple[Ints, float]]:
+        """Yield the places of some penalties, and the sum of squares to cap columns at for them.
 
-    trace: float  # of the centred Gram matrix
-    residual_unit = 1.0  # a squared residual of the system, for each unit of the targets' squares
-    stalled = 0.0  # a penalty that Lanczos did not reach, and is not asked for again
-
-    def system(self, ridge: Ridge) -> tuple[Floats, Floats]:
-        """The matrix and the right-hand sides of the normal equations."""
-        raise NotImplementedError
-
-    def held_losses(self, ridge: Ridge, solutions: Floats) -> Floats:
-        """The squared error of each solution on the inner fold that was held out."""
-        raise NotImplementedError
-
-    def weights(self, ridge: Ridge, solutions: Floats) -> tuple[Floats, Floats]:
-        """The coefficients w, and X w on the training rows or the baseline's fit to that."""
-        raise NotImplementedError
-
-    def smoothed(self, ridge: Ridge, penalties: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """Yield, in blocks of rows, the residuals of each solution and 1 - leverage."""
-        raise NotImplementedError
-
-    def usable(self, penalties: Floats) -> Floats:
-        """Penalties raised just above rounding error, so that zero works with collinear columns."""
-        return np.maximum(penalties, 1e-13 * self.trace)
-
-    def solve(self, ridge: Ridge, penalties: Floats) -> Floats:
-        (matrix, rhs), penalties = self.system(ridge), self.usable(penalties)
-        smallest = penalties.min()
-        least = _KRYLOV_FROM * (2 if ridge.held is None else 1)  # a final fit is only factorised
-        if len(matrix) >= max(least, 100 * rhs.shape[1]) and smallest > self.stalled:
-            # While tuning, this leaves at most 1e-4 of the squares unresolved at the smallest
-            # penalty of the lattice, and ten times less with each decade above it.
-            precision = 1e-20 if ridge.held is None else min(1e-14, 1e-4 * smallest / self.trace)
-            squares = (ridge.targets[ridge.baseline.fit] ** 2).sum(0)
-            found = krylov(matrix, rhs, smallest, precision * self.residual_unit * squares)
-            if found:
-                basis, projected = found
-                return dot(basis, solve_path(projected, dot(basis.T, rhs), penalties))
-            self.stalled = smallest
-        return solve_path(matrix, rhs, penalties)
-
-    def spectrum(self, ridge: Ridge, penalties: Floats) -> tuple[Floats, Floats, Floats]:
-        return eigen_solve(*self.system(ridge), self.usable(penalties))
-
-    def losses(self, ridge: Ridge, penalties: Floats) -> Floats:
-        """(penalties, targets): the error on the held fold or, with none, by leave-one-out.
-
-        Leaving row i out turns its residual into residual_i / (1 - leverage_i).
+        No matrix can hold a small column beside one 1e12 times its size. But a penalty below
+        1e-8 of a column's squares does not shrink it, whatever its units. So penalties under the
+        usual lattice are taken three decades at a time, with larger columns scaled down to that.
         """
-        if ridge.held is not None:
-            return self.held_losses(ridge, self.solve(ridge, penalties)).reshape(len(penalties), -1)
-        total = np.zeros((len(penalties), ridge.targets.shape[1]))
-        for residuals, slack in self.smoothed(ridge, penalties):
-            errors = residuals.reshape(len(slack), *total.shape) / slack[:, :, None]
-            total += (errors**2).sum(0)
-        return total
+        depths = np.zeros(len(self.usable))
+        if self.uneven:
+            depths = np.ceil(np.log10(self.cap_below / self.usable) / 3 - 1e-9).clip(0)
+        for depth in np.unique(depths):
+            cap = 1e8 * self.cap_below / 1e3 ** (depth - 1) if depth else math.inf
+            yield np.flatnonzero(depths == depth), cap
 
+    def _route(self, method: Method, cap: float = math.inf) -> Route:
+        if cap not in self._routes:  # keep the uncapped one, which is nearly always needed again
+            self._routes = {key: route for key, route in self._routes.items() if key == math.inf}
+            self._routes[cap] = self._new_route(method, cap)
+        return self._routes[cap]
 
-def _baseline_slack(baseline: LeastSquares) -> Floats:
-    """1 - leverage under the baseline alone. Zero where a row cannot be left out."""
-    slack = 1 - 1 / baseline.counts[baseline.codes] - (baseline.basis**2).sum(1)
-    return np.where(slack > 1e-9, slack, 0)
+    def _new_route(self, method: Method, cap: float) -> Route:
+        features = self.training.as_type(method.dtype)
+        if cap < math.inf:
+            shrinkage = np.sqrt(cap / np.maximum(self.squares, cap))
+            features = replace(features, scale=features.scales * shrinkage)
+        shared = self.source.shares_kernel and cap == math.inf
+        self._require_room(method, shared)
+        if method.sparse:
+            return SparseRoute(features)
+        if shared:
+            return KernelRoute(features, self.source.kernel(method.dtype), self.fit)
+        if self.wide:
+            return KernelRoute(features, Kernel.of(features), np.arange(len(self.fit)))
+        ridges = [ridge for step in (*self.trials, self.final) for ridge in step]
+        return GramRoute(features, self.inner, ridges)
 
+    def _require_room(self, method: Method, shared: bool) -> None:
+        n_rows, width, columns = len(self.fit), self.training.width, self.n_columns
+        if method.sparse:
+            needed = 8 * columns * (40 * n_rows + 6 * width) + 36 * self.training.data.nnz
+        else:
+            size = n_rows if self.wide else width
+            iterated = method.tolerance > 0
+            # What the route keeps, and then a system with its factor or its eigenvectors.
+            kept = n_rows**2 if self.wide else (INNER_FOLDS + 2) * width**2
+            if shared:
+                kept = (
+                    0
+                    if self.source.has_kernel(method.dtype)
+                    else len(self.source.features.rows) ** 2
+                )
+            needed = np.dtype(method.dtype).itemsize * (kept + (2 if iterated else 4) * size**2)
+            needed += 8 * size * columns * (600 if iterated else 6 if self.wide else 36)
+        what = f"readouts of {columns // 2:,} axes or classes from {width:,} features"
+        require_memory(needed, f"{what} on {n_rows:,} training rows", _ADVICE)
 
-class GramRoute(Route):
-    """For more rows than columns: one pass gives X'X and X'(series) for each inner fold.
+    def _errors(self, method: Method, tick: Callable[[], Any]) -> Floats:
+        total = Errors(*np.zeros((2, len(self.usable), len(self.names))))
+        for places, cap in self._bands():
+            route = self._route(method, cap)
+            for step in self.trials:
+                found = [route.errors(r, self.usable[places], method.tolerance) for r in step]
+                total.losses[places] += np.hstack([errors.losses for errors in found])
+                total.doubts[places] += np.hstack([errors.doubts for errors in found])
+                tick()
+            del route
+        rivals = [self.names.index(name) for name in _RIVALS]
+        if total.doubts.any() and not (total.decided() and total.comparable(rivals)):
+            raise Imprecise("another choice could be the best")
+        return total.losses
 
-    A fit's statistics are the total less its held fold. With group means M and counts N,
-    centring on the baseline turns X'X into X'X - M'NM - (Q'X)'(Q'X). Group sums are kept if they
-    are small, and otherwise read again a few groups at a time.
-    """
+    def tuning_errors(self, tick: Callable[[], Any]) -> dict[str, Floats]:
+        """Each readout's error at each penalty. `tick` is called once for each of `trials`."""
+        ticks = (tick() for _ in self.trials)  # work that is redone is not counted again
+        losses = self._vouched(lambda method: self._errors(method, lambda: next(ticks, None)))
+        return dict(zip(self.names, losses.T))
 
-    def __init__(self, features: Features, inner: Ints, ridges: list[Ridge]) -> None:
-        self.features, self.inner = features, inner
-        self.design = next(ridge for ridge in ridges if ridge.joint).baseline.design
-        width, n_groups = features.width, len(self.design.parents)
-        self.groups_at_once = max(1, 4 * arrays.BLOCK // (INNER_FOLDS * width))
-        kept = n_groups <= self.groups_at_once
-        self.sums = np.zeros((INNER_FOLDS, n_groups, width)) if kept else None
-        self.grams = [np.zeros((width, width), order="F") for _ in range(INNER_FOLDS)]
-        edges = np.cumsum([ridge.series(inner[:0]).shape[1] for ridge in ridges])
-        crosses = np.zeros((INNER_FOLDS, edges[-1], width))
-        size = max(2048, arrays.BLOCK // 2 // (width + edges[-1]))
-        for fold, gram in enumerate(self.grams):
-            for rows, block in features.scan(np.flatnonzero(inner == fold), size):
-                add_gram(gram, block)
-                crosses[fold] += dot(block.T, np.hstack([r.series(rows) for r in ridges])).T
-                if self.sums is not None:
-                    self.sums[fold] += sum_by(self.design.groups[rows], block, n_groups)
-        self.crosses = dict(zip(ridges, np.split(crosses, edges[:-1], axis=1)))
-        self.total, self.workspace = self.grams[0].copy(order="F"), np.empty_like(self.grams[0])
-        for gram in self.grams[1:]:
-            self.total += gram
-        features.check(self.total.diagonal())
-        self.coarse = np.zeros((INNER_FOLDS, self.design.parents.max() + 1, width))
-        for groups, sums in self.group_sums():
-            for coarse, fine in zip(self.coarse, sums):
-                coarse += sum_by(self.design.parents[groups], fine, len(coarse))
-        self.coarse[:, 0] = self.coarse.sum(1)  # slot 0 is all rows; the others are the parents
-        trace = np.trace(self.total) - (self.coarse[:, 0].sum(0) ** 2).sum() / len(inner)
-        self.trace = self.residual_unit = float(trace) if trace > 0 else 1.0
+    def _fits(self, method: Method, choices: dict[str, int]) -> Iterator[tuple[Ridge, Fitted]]:
+        """Yield some readouts of a final regression, and their fits to the unscaled columns."""
+        for places, cap in self._bands():
+            for ridge in self.final:
+                if targets := {k: v for k, v in ridge.targets.items() if choices[k] in places}:
+                    route, part = self._route(method, cap), replace(ridge, targets=targets)
+                    fit = route.fit(part, self.usable[[choices[name] for name in targets]])
+                    yield part, replace(fit, weights=fit.weights * route.features.scales[:, None])
 
-    def group_sums(self) -> Iterator[tuple[slice, Floats]]:
-        """Yield a range of groups and their (inner folds, groups, d) sums."""
-        if self.sums is not None:
-            yield slice(0, self.sums.shape[1]), self.sums
-            return
-        codes = self.design.groups
-        for groups in blocks(len(self.design.parents), self.groups_at_once):
-            count = groups.stop - groups.start
-            sums = np.zeros((count * INNER_FOLDS, self.features.width))
-            members = np.flatnonzero((codes >= groups.start) & (codes < groups.stop))
-            for rows, block in self.features.scan(members):
-                slots = self.inner[rows] * count + codes[rows] - groups.start
-                present, slots = np.unique(slots, return_inverse=True)
-                sums[present] += sum_by(slots, block, len(present))
-            yield groups, sums.reshape(INNER_FOLDS, count, -1)
+    def _scores(self, method: Method, choices: dict[str, int]) -> dict[str, Floats]:
+        rows, fits = self.source.features.rows, list(self._fits(method, choices))
+        held = replace(self.training, rows=rows[self.held], scale=None)
+        together = held.times(np.hstack([fit.weights for _, fit in fits]))
+        held.check(together)
+        edges, found = np.cumsum([fit.weights.shape[1] for _, fit in fits[:-1]], dtype=int), {}
+        for (ridge, fit), predicted in zip(fits, np.split(together, edges, axis=1)):
+            if method.dtype is np.float32:
+                centred = predicted - fit.scores.mean(0)
+                _require_five_decimals(ridge.stacked(), *np.split(centred, 2, axis=1))
+            for name, axes in zip(ridge.targets, blocks(predicted.shape[1], ridge.n_axes)):
+                found[name] = scores = np.zeros((len(rows), ridge.n_axes))
+                scores[self.fit], scores[self.held] = fit.scores[:, axes], predicted[:, axes]
+        return found
 
-    @staticmethod
-    def fitted(by_fold: Floats, ridge: Ridge) -> Floats:
-        first, second, *rest = (part for fold, part in enumerate(by_fold) if fold != ridge.held)
-        total = first + second
-        for part in rest:
-            total += part
-        return total
+    def scores(self, choices: dict[str, int]) -> dict[str, Floats]:
+        """Each readout's X w on the fold's rows, at the penalty whose place `choices` gives.
 
-    def group_means(self, ridge: Ridge) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Yield a range of the ridge's groups, their fitted means, and their sums by fold."""
-        baseline = ridge.baseline
-        sizes = np.append(len(baseline.fit), np.maximum(baseline.parent_counts[1:], 1))
-        coarse = self.fitted(self.coarse[:, : len(sizes)], ridge) / sizes[:, None]
-        whole = [(slice(0, 1), self.coarse[:, :1])]
-        for groups, sums in self.group_sums() if ridge.joint else whole:
-            counts = baseline.counts[groups]
-            means = self.fitted(sums, ridge) / np.maximum(counts, 1)[:, None]
-            means[counts == 0] = coarse[baseline.fallback[groups][counts == 0]]
-            yield groups, means, sums
-
-    def products(self, ridge: Ridge) -> list[Floats]:
-        """targets'X and Q'X on the fitted rows."""
-        return np.split(self.fitted(self.crosses[ridge], ridge), [ridge.targets.shape[1]])
-
-    def system(self, ridge: Ridge) -> tuple[Floats, Floats]:
-        held = 0 if ridge.held is None else self.grams[ridge.held]
-        matrix = np.subtract(self.total, held, out=self.workspace)
-        for groups, means, _ in self.group_means(ridge):
-            counts = ridge.baseline.counts[groups]
-            add_gram(matrix, (means * np.sqrt(counts)[:, None])[counts > 0], -1)
-        rhs, loadings = self.products(ridge)  # the targets are residuals: X needs no centring here
-        add_gram(matrix, loadings, -1)
-        return matrix, rhs.T
-
-    def held_losses(self, ridge: Ridge, solutions: Floats) -> Floats:
-        """Expand |S c - X w + (M w)[group]|^2, with S the series and c = (one target, Q'X w)."""
-        assert ridge.held is not None
-        rows, width = np.flatnonzero(self.inner == ridge.held), ridge.targets.shape[1]
-        series, codes = ridge.series(rows), ridge.baseline.design.groups[rows]
-        picks = np.tile(np.eye(width), solutions.shape[1] // width)
-        mix = np.vstack([picks, dot(self.products(ridge)[1], solutions)])
-        cross = dot(self.crosses[ridge][ridge.held], solutions)
-        losses = column_dots(mix, dot(dot(series.T, series), mix) - 2 * cross)
-        losses += column_dots(solutions, symmetric_dot(self.grams[ridge.held], solutions))
-        counts = np.bincount(codes, minlength=len(ridge.baseline.counts))
-        series_sums = sum_by(codes, series, len(counts))
-        for groups, means, sums in self.group_means(ridge):
-            present = np.flatnonzero(counts[groups])
-            for part in blocks(len(present), arrays.BLOCK // 16 // len(losses)):
-                some = present[part]
-                # Over groups, the sum of 2 (M w) (S c - (sum X - n M / 2) w).
-                rest = sums[ridge.held, some] - counts[groups][some, None] * means[some] / 2
-                errors = dot(series_sums[groups][some], mix) - dot(rest, solutions)
-                losses += 2 * column_dots(dot(means[some], solutions), errors)
-        return losses
-
-    def weights(self, ridge: Ridge, solutions: Floats) -> tuple[Floats, Floats]:
-        table = np.vstack([dot(means, solutions) for _, means, _ in self.group_means(ridge)])
-        slopes = dot(self.products(ridge)[1], solutions)
-        return solutions, table[ridge.baseline.codes] + ridge.baseline.basis @ slopes
-
-    def smoothed(self, ridge: Ridge, penalties: Floats) -> Iterator[tuple[Floats, Floats]]:
-        vectors, inverse, solutions = self.spectrum(ridge, penalties)
-        baseline, loadings = ridge.baseline, self.products(ridge)[1]
-        codes, slack = baseline.codes, _baseline_slack(baseline)
-        size = arrays.BLOCK // max(solutions.shape)
-        for groups, means, _ in self.group_means(ridge):
-            members = np.flatnonzero((codes >= groups.start) & (codes < groups.stop) & (slack > 0))
-            for rows, block in self.features.scan(members, size):
-                block -= means[codes[rows] - groups.start] + baseline.basis[rows] @ loadings
-                rotated = dot(block, vectors)
-                residuals = np.tile(ridge.targets[rows], len(penalties)) - dot(rotated, solutions)
-                yield residuals, slack[rows, None] - dot(rotated**2, inverse)
-
-
-def kernel_of(features: Features) -> Floats:
-    """X X', with both triangles."""
-    kernel = np.zeros((len(features.rows),) * 2, order="F")
-    for columns in blocks(features.width, arrays.BLOCK // len(kernel)):
-        add_gram(kernel, features.read(ALL, columns).T)
-    features.check(kernel.diagonal())
-    kernel += np.tril(kernel, -1).T
-    return kernel.T
-
-
-class KernelRoute(Route):
-    """For more columns than rows: with K = X X' and P the baseline's residual maker, solve
-    (P K P + a I) u = targets. The coefficients are X' P u.
-    """
-
-    # Here a squared residual itself bounds the squared error of the fitted values, at any penalty.
-    residual_unit = 1e4
-
-    def __init__(self, features: Features, inner: Ints, kernel: Floats) -> None:
-        self.features, self.inner, self.kernel = features, inner, kernel
-        trace = np.trace(self.kernel) - self.kernel.sum() / len(inner)
-        self.trace = float(trace) if trace > 0 else 1.0
-
-    def system(self, ridge: Ridge) -> tuple[Floats, Floats]:
-        """P K P = K - U W' - W U', with U an orthonormal basis of the baseline's columns."""
-        baseline, fit = ridge.baseline, ridge.baseline.fit
-        matrix, seen = self.kernel.take(fit, 0).take(fit, 1).T, np.flatnonzero(baseline.counts)
-        dummies = (baseline.codes[:, None] == seen) / np.sqrt(baseline.counts[seen])
-        span = np.hstack([dummies, baseline.basis[fit]])
-        image = symmetric_dot(matrix, span)
-        image -= dot(span, dot(span.T, image)) / 2
-        matrix = linalg().blas.dsyr2k(-1.0, span, image, 1.0, matrix, lower=1, overwrite_c=1)
-        return matrix, ridge.targets[fit]
-
-    @staticmethod
-    def project(ridge: Ridge, columns: Floats) -> Floats:
-        return columns - ridge.baseline.predict(columns, ridge.baseline.fit)
-
-    def held_losses(self, ridge: Ridge, solutions: Floats) -> Floats:
-        duals = np.zeros((len(self.inner), solutions.shape[1]))
-        duals[ridge.baseline.fit] = self.project(ridge, solutions)
-        rows = np.flatnonzero(self.inner == ridge.held)
-        errors = ridge.baseline.residuals(dot(duals.T, self.kernel).T, rows)
-        errors -= np.tile(ridge.targets[rows], solutions.shape[1] // ridge.targets.shape[1])
-        return column_dots(errors, errors)
-
-    def weights(self, ridge: Ridge, solutions: Floats) -> tuple[Floats, Floats]:
-        duals = self.project(ridge, solutions)
-        weights = sum(dot(block.T, duals[rows]) for rows, block in self.features.scan())
-        return np.asarray(weights), dot(self.kernel, duals)
-
-    def smoothed(self, ridge: Ridge, penalties: Floats) -> Iterator[tuple[Floats, Floats]]:
-        """I - hat = a P (P K P + a I)^-1 P. The factor a cancels between the two results."""
-        vectors, inverse, solutions = self.spectrum(ridge, penalties)
-        vectors = self.project(ridge, vectors)[_baseline_slack(ridge.baseline) > 0]
-        yield dot(vectors, solutions), dot(vectors**2, inverse)
+        On the training rows, the baseline's fit to X w may stand for it.
+        """
+        return self._vouched(lambda method: self._scores(method, choices))

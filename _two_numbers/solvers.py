@@ -1,125 +1,167 @@
-"""Symmetric systems, solved for every penalty at once."""
+"""Symmetric systems (A + a I) w = b, solved for every penalty a at once."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from _two_numbers.arrays import Floats
+from _two_numbers.arrays import Floats, column_dots
+from _two_numbers.blas import Matrix, dot, routine, symmetric_dot, triangular_solve
+
+_EVD_BELOW = 32_767  # from here on, that driver's workspace size overflows a 32-bit integer
 
 
-def linalg() -> Any:
-    import scipy.linalg
-
-    return scipy.linalg
+class Imprecise(ArithmeticError):
+    """This way of solving cannot vouch for its result, and a more exact one must be tried."""
 
 
-def dot(left: Floats, right: Floats) -> Floats:
-    """left @ right, copying neither whether it is stored by rows or by columns."""
-    blas, flip = linalg().blas, not left.flags.f_contiguous
-    left = left.T if flip else left
-    if 0 < right.shape[1] <= 4 and left.size > 2**14:  # gemm would spend its time repacking `left`
-        return np.array([blas.dgemv(1.0, left, column, trans=flip) for column in right.T]).T
-    flip_right = not right.flags.f_contiguous
-    return blas.dgemm(1.0, left, right.T if flip_right else right, trans_a=flip, trans_b=flip_right)
+@dataclass(frozen=True)
+class Spectrum:
+    """Eigenvectors V and eigenvalues s of A, or of A within a subspace, and the loadings V'b.
 
-
-def add_gram(matrix: Floats, rows: Floats, sign: float = 1.0) -> None:
-    """matrix += sign * rows' rows, in place."""
-    if rows.size:
-        linalg().blas.dsyrk(sign, rows.T, 1.0, matrix, lower=True, overwrite_c=True)
-
-
-def symmetric_dot(matrix: Floats, columns: Floats) -> Floats:
-    blas = linalg().blas
-    if columns.shape[1] > 6:
-        return blas.dsymm(1.0, matrix, columns, lower=True)
-    return np.array([blas.dsymv(1.0, matrix, column, lower=True) for column in columns.T]).T
-
-
-# ---- Solving for every penalty at once -----------------------------------------------------------
-
-
-def _cholesky_solve(matrix: Floats, rhs: Floats, penalty: float) -> tuple[Floats, int]:
-    """The solution for one penalty, and whether rounding made the factorisation fail."""
-    shifted = matrix.copy(order="F")
-    shifted[np.diag_indices(len(matrix))] += penalty
-    return linalg().lapack.dposv(shifted, rhs, lower=True, overwrite_a=True)[1:]
-
-
-def eigen_solve(matrix: Floats, rhs: Floats, penalties: Floats) -> tuple[Floats, Floats, Floats]:
-    """Eigenvectors, 1 / (eigenvalue + penalty), and each solution in those coordinates."""
-    driver = "evd" if len(matrix) > 1 else "ev"  # older SciPy's evd fails on one column
-    values, vectors = linalg().eigh(matrix, overwrite_a=True, check_finite=False, driver=driver)
-    inverse = 1 / (np.maximum(values, 0)[:, None] + penalties)
-    solutions = inverse[:, :, None] * dot(vectors.T, rhs)[:, None]
-    return vectors, inverse, solutions.reshape(len(values), -1)
-
-
-def solve_path(matrix: Floats, rhs: Floats, penalties: Floats) -> Floats:
-    """Solve (matrix + a I) w = rhs for each penalty a, destroying `matrix`.
-
-    One reduction, matrix = Q T Q', leaves a tridiagonal system for each penalty; stacked, they
-    are one. Returns (d, penalties * columns), with the columns of one penalty together.
+    The solution for the penalty a is V diag(1 / (s + a)) V'b.
     """
-    lapack, (size, width) = linalg().lapack, rhs.shape
-    if len(penalties) <= 2:  # a final fit: factorising is cheaper than reducing
-        fits = [_cholesky_solve(matrix, rhs, penalty) for penalty in penalties]
-        if not any(failed for _, failed in fits):
-            return np.hstack([solution for solution, _ in fits])
-    if width * len(penalties) > 2 * size or size == 1:  # so many solutions repay eigenvectors
-        vectors, _, solutions = eigen_solve(matrix, rhs, penalties)
-        return dot(vectors, solutions)
-    packed, diagonal, beside, scales, _ = lapack.dsytrd(matrix, 1, 32 * size, overwrite_a=True)
-    reflectors = np.asfortranarray(packed[1:, :-1])
 
-    def rotate(columns: Floats, transpose: str) -> Floats:
-        count = columns.shape[1]
-        work = 64 * (count + 65) if min(count, size // 8) > 12 else count  # blocked only if it pays
-        rest = lapack.dormqr("L", transpose, reflectors, scales, columns[1:], work)[0]
-        return np.vstack([columns[:1], rest])
+    vectors: Floats  # (size, m)
+    values: Floats  # (m,)
+    loadings: Floats  # (m, columns of b)
 
-    beside = np.tile(np.append(beside, 0), len(penalties))[:-1]
-    diagonals = (diagonal + penalties[:, None]).ravel()
-    stacked = np.tile(rotate(rhs, "T").T, len(penalties)).T
-    solved = lapack.dgtsv(beside, diagonals, beside, stacked, overwrite_b=True)[3]
-    return rotate(solved.reshape(-1, size, width).transpose(1, 0, 2).reshape(size, -1), "N")
+    @classmethod
+    def of(cls, matrix: Floats, rhs: Floats) -> Spectrum:
+        """Decompose `matrix`, destroying it."""
+        if 1 < len(matrix) < _EVD_BELOW:  # older SciPy's evd also fails on one column
+            values, vectors, failed = routine("syevd")(matrix, lower=True, overwrite_a=True)
+        else:
+            values, vectors, *_, failed = routine("syevr")(matrix, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("the eigenvalues did not converge")
+        return cls(vectors, np.maximum(values, 0), dot(vectors.T, rhs))
+
+    def filters(self, penalties: Floats) -> Floats:
+        """(m, penalties): 1 / (s + a)."""
+        return 1 / (self.values[:, None] + penalties)
+
+    def coordinates(self, penalties: Floats) -> Floats:
+        """(m, penalties * columns): the solutions along V, one penalty's columns together."""
+        scaled = self.filters(penalties)[:, :, None] * self.loadings[:, None]
+        return scaled.reshape(len(scaled), -1)
 
 
-def krylov(
-    matrix: Floats, rhs: Floats, penalty: float, tolerance: Floats
-) -> tuple[Floats, Floats] | None:
-    """Find by block Lanczos a basis V that holds the solution for `penalty` and all larger ones.
+@dataclass(frozen=True)
+class Cholesky:
+    """L, with L L' = A + shift I."""
 
-    Returns V and V' matrix V once each column's squared residual is within `tolerance`, which
-    bounds the squared error of the fitted values by tolerance / penalty. Returns None when
-    reducing the whole matrix has become the cheaper way.
+    lower: Matrix
+    shift: float
+
+    @classmethod
+    def of(cls, matrix: Matrix, shift: float) -> Cholesky:
+        shifted = matrix.copy(order="F")
+        np.einsum("ii->i", shifted)[:] += shift
+        potrf = routine("potrf", matrix.dtype)
+        lower, failed = potrf(shifted, lower=True, clean=False, overwrite_a=True)
+        if failed:
+            raise Imprecise("rounding outweighs the shift")
+        return cls(lower, shift)
+
+    def solve(self, columns: Floats) -> Floats:
+        halfway = triangular_solve(self.lower, columns)
+        return triangular_solve(self.lower, halfway, transposed=True).astype(float)
+
+    def inverse_squares(self, columns: Floats) -> Floats:
+        """r' (A + shift I)^-1 r for each column r."""
+        halfway = triangular_solve(self.lower, columns).astype(float)
+        return column_dots(halfway, halfway)
+
+
+def solve(matrix: Floats, rhs: Floats, penalty: float) -> Floats:
+    """The solutions for one penalty, even one that is lost in the matrix's rounding."""
+    try:
+        return Cholesky.of(matrix, penalty).solve(rhs)
+    except Imprecise:
+        spectrum = Spectrum.of(matrix.copy(order="F"), rhs)
+        return dot(spectrum.vectors, spectrum.coordinates(np.array([penalty])))
+
+
+def _orthonormal(columns: Floats, known: Floats) -> Floats:
+    """A basis of what `columns` add to `known`. The second pass repairs the first's rounding."""
+    for _ in range(2):
+        columns = columns - dot(known, dot(known.T, columns))
+        columns = routine("orgqr")(*routine("geqrf")(columns)[:2], overwrite_a=True)[0]
+    return columns
+
+
+class ExtendedKrylov:
+    """An orthonormal basis of b, M b, A b, M^2 b, A^2 b, ..., where M = (A + shift I)^-1.
+
+    Powers of A resolve the top of the spectrum and powers of M its bottom, so one short basis
+    holds the solutions for all penalties. Only the products with A and M are in their precision.
     """
-    (size, width), lapack = rhs.shape, linalg().lapack
-    limit = size // 4
 
-    def orthonormal(columns: Floats) -> Floats:
-        return lapack.dorgqr(*lapack.dgeqrf(columns)[:2], overwrite_a=True)[0]
+    def __init__(self, matrix: Matrix, factor: Cholesky, rhs: Floats, most_steps: int) -> None:
+        self.matrix, self.factor, self.rhs = matrix, factor, rhs
+        shape = (len(rhs), 2 * most_steps * rhs.shape[1])
+        self.basis, self.images = np.empty(shape, order="F"), np.empty(shape, order="F")
+        self.size = 0
 
-    basis, projected = np.empty((size, limit), order="F"), np.zeros((limit, limit))
-    block = orthonormal(rhs)
-    small_rhs = np.zeros((limit, width))
-    small_rhs[:width] = dot(block.T, rhs)
-    for step, stop in enumerate(range(width, limit + 1, width)):
-        known, newest = basis[:, :stop], slice(stop - width, stop)
-        basis[:, newest] = block
-        image = symmetric_dot(matrix, block)
-        overlap = dot(known.T, image)
-        projected[newest, :stop] = overlap.T
-        image -= dot(known, overlap)
-        if step % 4 == 3:
-            solution = _cholesky_solve(projected[:stop, :stop], small_rhs[:stop], penalty)[0]
-            if ((dot(image, solution[newest]) ** 2).sum(0) <= tolerance).all():
-                weights = dot(known, solution)  # trust the true residual, not the recurrence
-                residual = symmetric_dot(matrix, weights) + penalty * weights - rhs
-                if ((residual**2).sum(0) <= tolerance).all():
-                    return known, np.asfortranarray(projected[:stop, :stop])
-        block = orthonormal(image)
-        block = orthonormal(block - dot(known, dot(known.T, block)))
-    return None
+    def _append(self, columns: Floats) -> None:
+        new = slice(self.size, self.size + columns.shape[1])
+        block = _orthonormal(columns, self.basis[:, : self.size]).astype(self.matrix.dtype)
+        self.basis[:, new], self.images[:, new] = block, symmetric_dot(self.matrix, block)
+        self.size = new.stop
+
+    def grow_to(self, steps: int) -> None:
+        width = self.rhs.shape[1]
+        while self.size < 2 * steps * width:
+            self._append(self._last_but_one(self.images) if self.size else self.rhs)
+            first = self.size == width
+            source = self.basis[:, :width] if first else self._last_but_one(self.basis)
+            self._append(self.factor.solve(source))
+
+    def _last_but_one(self, columns: Floats) -> Floats:
+        width = self.rhs.shape[1]
+        return columns[:, self.size - 2 * width : self.size - width]
+
+    def solve(self, penalties: Floats) -> tuple[Spectrum, Floats, Floats]:
+        """The spectrum within the basis, its solutions w, and their residuals b - (A + a I) w."""
+        basis, images = self.basis[:, : self.size], self.images[:, : self.size]
+        projected = dot(basis.T, images)
+        small = Spectrum.of((projected + projected.T) / 2, dot(basis.T, self.rhs))
+        mix = dot(small.vectors, small.coordinates(penalties))
+        solutions = dot(basis, mix)
+        residuals = np.tile(self.rhs.T, (len(penalties), 1)).T - dot(images, mix)
+        residuals -= solutions * np.repeat(penalties, self.rhs.shape[1])
+        spectrum = Spectrum(dot(basis, small.vectors), small.values, small.loadings)
+        return spectrum, solutions, residuals
+
+
+def conjugate_gradients(
+    multiply: Callable[[Floats], tuple[Floats, Floats]], rhs: Floats, penalties: Floats
+) -> Iterator[tuple[Floats, Floats]]:
+    """Improve the solutions w for all penalties with one product a step, and keep no basis.
+
+    `multiply(v)` gives A v, and F v for a linear F. Each step yields F w, with the shape
+    (penalties, columns, outputs), and the (penalties, columns) squared residuals. `penalties`
+    broadcasts to the latter.
+
+    Lanczos' recurrence, beta' v' = A v - alpha v - beta v_before, is the same for every penalty.
+    Factorising its tridiagonal matrix plus a I, one row a step, gives each penalty's update.
+    """
+    beta = np.sqrt(column_dots(rhs, rhs))
+    vector, before = rhs / np.where(beta > 0, beta, 1), np.zeros_like(rhs)
+    residual, pivot = beta, np.full_like(beta, np.inf)
+    found = direction = np.zeros(1)
+    while True:
+        image, output = multiply(vector)
+        image -= beta * before
+        alpha = column_dots(vector, image)
+        image -= alpha * vector
+        pivot = alpha + penalties - beta**2 / pivot
+        direction = (output.T - beta[:, None] * direction) / pivot[:, :, None]
+        found = found + residual[..., None] * direction
+        beta = np.sqrt(column_dots(image, image))
+        residual = -beta * residual / pivot
+        vector, before = image / np.where(beta > 0, beta, 1), vector
+        yield found, residual**2

@@ -1,0 +1,183 @@
+"""Ridge regressions solved for one coefficient a row: wide features, and sparse ones.
+
+With K = X X' and P the baseline's residual maker, solve (P K P + a I) u = targets. The weights
+are X' P u. A residual r of that system leaves them an energy of r' K (K + a I)^-1 r, which is at
+most r'r at any penalty.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from _two_numbers import arrays
+from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots, ratio
+from _two_numbers.blas import Matrix, add_gram, dot, subtract_both_ways, symmetric_dot
+from _two_numbers.features import Features
+from _two_numbers.routes import (
+    MARGIN,
+    DenseRoute,
+    Errors,
+    Fitted,
+    Products,
+    Ridge,
+    Route,
+    System,
+    allowance,
+    doubt,
+    penalty_blocks,
+)
+from _two_numbers.solvers import Cholesky, Imprecise, Spectrum, conjugate_gradients
+
+_MOST_PRODUCTS = 20_000  # for one sparse system
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """X X', with both triangles."""
+
+    matrix: Matrix
+    rounding: float
+
+    @classmethod
+    def of(cls, features: Features) -> Kernel:
+        size = len(features.rows)
+        matrix, products = (
+            np.zeros((size, size), features.dtype, "F"),
+            Products(size, features.dtype),
+        )
+        for columns in blocks(features.width, max(512, arrays.BLOCK // size)):
+            block = features.read(ALL, columns).T
+            add_gram(matrix, block)
+            products.add(block)
+        rounding = products.rounding(matrix)
+        features.check(matrix.diagonal())
+        for part in blocks(size, 256):
+            matrix[part, part] += np.tril(matrix[part, part], -1).T
+            matrix[part, part.stop :] = matrix[part.stop :, part].T
+        return cls(matrix.T, rounding)
+
+    def between(self, rows: Ints, columns: Ints) -> Matrix:
+        found = np.empty((len(rows), len(columns)), self.matrix.dtype)
+        for part in blocks(len(rows), 2**16 // len(self.matrix)):
+            self.matrix[rows[part]].take(columns, 1, out=found[part], mode="clip")
+        return found
+
+
+@dataclass
+class KernelSystem(System):
+    matrix: Matrix
+    rhs: Floats
+    ridge: Ridge
+    held_kernel: Matrix  # (held rows, fitted rows), less the baseline's prediction of it
+
+    def held_moments(self, vectors: Floats) -> tuple[Floats, Floats]:
+        predicted = dot(self.held_kernel, self.ridge.project(vectors)).astype(float)
+        targets = self.ridge.stacked(self.ridge.held_rows)
+        return dot(predicted.T, predicted), dot(predicted.T, targets)
+
+
+class KernelRoute(DenseRoute):
+    """`places` says where the rows of `features` are in the kernel, which may hold others too."""
+
+    shift = 1e-7  # the bounds here gain nothing from a lower one
+
+    def __init__(self, features: Features, kernel: Kernel, places: Ints) -> None:
+        self.features, self.kernel, self.places = features, kernel, places
+        self.rounding = kernel.rounding
+        self.diagonal = kernel.matrix.diagonal()[places].astype(float)
+
+    def diagonal_of(self, ridge: Ridge) -> Floats:
+        return self.diagonal[ridge.baseline.fit]
+
+    def system(self, ridge: Ridge) -> System:
+        """P = I - U U', with U an orthonormal basis of the baseline's columns.
+
+        So P K P + c U U' = K - U W' - W U', with W = K U - U (U'K U + c I) / 2. The term in c
+        changes no solution, as P removes it, and keeps rounding from being divided by a alone.
+        """
+        baseline, fit, held = ridge.baseline, ridge.baseline.fit, ridge.held_rows
+        matrix = self.kernel.between(self.places[fit], self.places[fit]).T
+        seen = np.flatnonzero(baseline.counts)
+        dummies = (baseline.codes[:, None] == seen) / np.sqrt(baseline.counts[seen])
+        span = np.hstack([dummies, baseline.basis[fit]])
+        image = symmetric_dot(matrix, span)
+        held_kernel = self.kernel.between(self.places[held], self.places[fit])
+        held_kernel -= dot(image, baseline.predict(span, held).T).T
+        middle = dot(span.T, image) + self.diagonal.mean() * np.eye(span.shape[1])
+        subtract_both_ways(matrix, span.T, (image - dot(span, middle) / 2).T)
+        return KernelSystem(matrix, ridge.stacked(fit), ridge, held_kernel)
+
+    def energy(self, residuals: Floats, penalties: Floats, factor: Cholesky) -> Floats:
+        return column_dots(residuals, residuals) * np.ones_like(penalties)
+
+    def polished(self, ridge: Ridge, rhs: Floats, factor: Cholesky) -> tuple[Floats, Floats]:
+        """Correct by the residual in float64, from the features: far cheaper than their kernel.
+
+        The correction is then wrong by about the same share as the solution was.
+        """
+        solutions = factor.solve(rhs)
+        scores = self.fitted(ridge, solutions).scores
+        correction = factor.solve(rhs - ridge.project(scores) - factor.shift * solutions)
+        shares = ratio(column_dots(correction, correction), column_dots(solutions, solutions))
+        return solutions + correction, correction * MARGIN * np.sqrt(np.nan_to_num(shares))
+
+    def fitted(self, ridge: Ridge, solutions: Floats) -> Fitted:
+        duals, exact = ridge.project(solutions), self.features.as_type(float)
+        weights = np.zeros((exact.width, duals.shape[1]))
+        for rows, block in exact.scan(size=exact.rows_at_once(duals.shape[1])):
+            weights += dot(block.T, duals[rows])
+        return Fitted(weights, exact.times(weights))
+
+    def left_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Iterator[Floats]:
+        """I - hat = a P (P K P + a I)^-1 P. The factor a cancels in residual / (1 - leverage)."""
+        vectors = ridge.project(spectrum.vectors)[ridge.slack() > 0]
+        room, (size, width) = dot(vectors**2, spectrum.filters(penalties)), spectrum.loadings.shape
+        losses = np.empty((len(penalties), width))
+        for some in penalty_blocks(len(penalties), size * width):
+            residuals = dot(vectors, spectrum.coordinates(penalties[some]))
+            errors = residuals.reshape(*room[:, some].shape, width) / room[:, some, None]
+            losses[some] = (errors**2).sum(0)
+        yield ridge.by_readout(losses)
+
+
+class SparseRoute(Route):
+    """Only products with X and X'. P does the centring, so X stays sparse."""
+
+    def __init__(self, features: Features) -> None:
+        self.features, self.matrix = features, features.sparse()
+
+    def errors(self, ridge: Ridge, penalties: Floats, tolerance: float) -> Errors:
+        baseline, held = ridge.baseline, ridge.held_rows
+        fitted, others, targets = self.matrix[baseline.fit], self.matrix[held], ridge.stacked(held)
+
+        def multiply(duals: Floats) -> tuple[Floats, Floats]:
+            weights = fitted.T @ ridge.project(duals)
+            scores = fitted @ weights
+            expected = baseline.predict(scores)
+            return scores - expected[baseline.fit], others @ weights - expected[held]
+
+        steps = conjugate_gradients(multiply, ridge.stacked(baseline.fit), penalties[:, None])
+        for predicted, squares in itertools.islice(steps, 0, _MOST_PRODUCTS, 5):
+            losses = ridge.by_readout(((predicted - targets.T) ** 2).sum(2))
+            doubts = doubt(ridge, ridge.by_readout(squares), losses)
+            if (doubts <= allowance(losses, tolerance)).all():
+                return Errors(losses, doubts)
+        raise Imprecise("conjugate gradients did not converge")
+
+    def fit(self, ridge: Ridge, penalties: Floats) -> Fitted:
+        def multiply(duals: Floats) -> tuple[Floats, Floats]:
+            weights = self.matrix.T @ ridge.project(duals)
+            return ridge.project(self.matrix @ weights), weights
+
+        rhs = ridge.stacked()
+        by_column = np.repeat(penalties, rhs.shape[1] // len(penalties))
+        steps = conjugate_gradients(multiply, rhs, by_column[None])
+        enough = 1e-16 * column_dots(rhs, rhs)
+        for (weights,), squares in itertools.islice(steps, _MOST_PRODUCTS):
+            if (squares <= enough).all():
+                return Fitted(weights.T, self.matrix @ weights.T)
+        raise Imprecise("conjugate gradients did not converge")
