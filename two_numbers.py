@@ -603,6 +603,10 @@ class _View:
     def of(self, values: Floats) -> Floats:
         return self.table.snapped(self.within(self.table.snapped(values - self.origin)))
 
+    def left_of(self, values: Floats) -> Floats:
+        """The same for values on a scale of their own."""
+        return without_rounding(self.within(values), values)
+
     @cached_property
     def error(self) -> Floats:
         return self.of(self.table.y)
@@ -1094,17 +1098,37 @@ def _gap(scores: Floats, baseline: Floats) -> Floats:
 
 
 def _gap_numbers(
-    H: Draws, B: Draws, strong: Draws, sign: int, sampling: Sampling, widening: float = 1
+    H: Draws,
+    B: Draws,
+    strong: Draws,
+    sign: int,
+    sampling: Sampling,
+    widening: float = 1,
+    strong_widening: float = 1,
 ) -> Numbers:
     """H, its gaps to both baselines, the verdict, and whether that is resolved."""
     numbers: Numbers = {"H": H.estimate}
-    for key, baseline in (("gap", B), ("gap_strong", strong)):
-        numbers |= _estimate(key, H.map(_gap, baseline), sampling, widening=widening)
+    numbers |= _estimate("gap", H.map(_gap, B), sampling, widening=widening)
+    widening = max(widening, strong_widening)
+    numbers |= _estimate("gap_strong", H.map(_gap, strong), sampling, widening=widening)
     lead, strong_lead = (sign * side_of(numbers.get(key)) for key in ("gap_ci", "gap_strong_ci"))
     exceeds = sign * numbers["gap"] > 0
     if math.isfinite(numbers["gap"]):
         numbers["verdict"] = keys.EXCEEDS if exceeds else keys.REACHES
     return numbers | {"resolved": lead > 0 and strong_lead > 0 if exceeds else lead < 0}
+
+
+def _training_luck(contest: _Contest, guess: Floats) -> float:
+    """By what factor to raise the variance of the gap to the strong baseline.
+
+    Of two group-only predictors fitted on the same rows, one leads by the luck of those rows. That
+    adds test rows / training rows of the variance (Nadeau and Bengio, 2003), at most as much
+    again, for the share of their difference that the baseline's terms can express.
+    """
+    table, apart = contest.table, guess - contest.strong
+    within = ratio((table.cells.within(apart) ** 2).sum(0), (apart**2).sum(0))
+    luck = min(len(table.y) / len(contest.partition.folds[0].fit), 1)
+    return 1 + luck * (1 - float(np.nan_to_num(within).mean()))
 
 
 def _undefined_score(contest: _Contest) -> str:
@@ -1155,9 +1179,9 @@ def _baseline_numbers(contest: _Contest) -> Numbers:
     return numbers | _both_averages(contest, "B", contest.behind_b, numbers["B"])
 
 
-def _verdict_numbers(contest: _Contest, H: Draws, widening: float) -> Numbers:
+def _verdict_numbers(contest: _Contest, H: Draws, *widenings: float) -> Numbers:
     study, B, strong = contest.study, contest.b_draws, contest.strong_draws
-    return _gap_numbers(H, B, strong, study.metric.sign, study.options, widening)
+    return _gap_numbers(H, B, strong, study.metric.sign, study.options, *widenings)
 
 
 def _published_numbers(contest: _Contest, headline: float) -> Numbers:
@@ -1293,21 +1317,21 @@ def _reuse(table: _HeldOut) -> float:
     return 1 if table.support is None else 2
 
 
-def _permutation_null(gain: _Gain, n_perm: int) -> Numbers:
-    """Shuffle the steps inside cells. That changes only sum(error * step).
+def _shuffled(table: _HeldOut, steps: Floats, n_perm: int, seed: int) -> tuple[Floats, float]:
+    """How CPG changes when `steps` are shuffled inside cells, and the p-value of no fall.
 
-    A shuffle forgets what covariates and folds tie together, so its sums are spread to match.
+    A shuffle changes only sum(error * step). It forgets what covariates and folds tie together,
+    so its sums are spread to match.
     """
-    table, within = gain.table, gain.table.cells.within
-    squares = table.squares.sum(0)
+    within, squares = table.cells.within, table.squares.sum(0)
+    if not steps.any():
+        return np.zeros(1), 1.0
     weights = np.nan_to_num(ratio(2 * table.cells.error, squares * len(squares)))
     sizes = within.cell_sizes[within.cell]
     order = np.lexsort((within.cell, sizes))
     order = order[sizes[order] > 1]
-    weights, steps, sizes = weights[order], gain.step_within[order], sizes[order]
-    observed = np.vdot(weights, steps)
-    if not steps.any():
-        return {"null_95": gain.draws.estimate, "null_p": 1.0}
+    weights, steps, sizes = weights[order], steps[order], sizes[order]
+    runs = runs_of(sizes)
 
     def shuffle(rng: np.random.Generator, size: int) -> Floats:
         rows = np.tile(np.arange(len(steps)), (size, 1))
@@ -1316,13 +1340,21 @@ def _permutation_null(gain: _Gain, n_perm: int) -> Numbers:
             rng.permuted(cells, axis=2, out=cells)
         return np.array([np.vdot(weights, steps.take(row, 0)) for row in rows])
 
-    runs, seed = runs_of(sizes), (gain.sampling.seed, 2)
     spread = math.sqrt(_reuse(table) * within.cell_slack.sum() / max(within.slack.sum(), 0.5))
-    changes = spread * np.concatenate(in_batches(shuffle, n_perm, 4 * len(steps), seed)) - observed
+    sums = np.concatenate(in_batches(shuffle, n_perm, 4 * len(steps), (seed, 2)))
+    changes = spread * sums - np.vdot(weights, steps)
     ties = 1e-11 * np.linalg.norm(weights) * np.linalg.norm(steps)
+    return changes, (1 + np.sum(changes >= -ties)) / (1 + len(changes))
+
+
+def _permutation_null(gain: _Gain, witnesses: Sequence[Floats], n_perm: int) -> Numbers:
+    """The test of association within cells. Any `witnesses` must pass it too (see `_reading`)."""
+    table, seed = gain.table, gain.sampling.seed
+    changes, p = _shuffled(table, gain.step_within, n_perm, seed)
+    others = [_shuffled(table, table.cells.left_of(w), n_perm, seed)[1] for w in witnesses]
     return {
         "null_95": gain.draws.estimate + np.quantile(changes, 0.95),
-        "null_p": (1 + np.sum(changes >= -ties)) / (1 + len(changes)),
+        "null_p": max([p, *others]),
     }
 
 
@@ -1361,7 +1393,7 @@ def _reading(gain: _Gain, witnesses: Sequence[Floats] = ()) -> Numbers:
     evidence |= gain.split | gain.interval()
 
     def relation(view: _View) -> float:
-        steps = [without_rounding(view.within(w), w) for w in witnesses] or [gain.step_in(view)]
+        steps = [view.left_of(witness) for witness in witnesses] or [gain.step_in(view)]
         return min(_relation(view, step) for step in steps)
 
     def gains_within(view: _View) -> bool:
@@ -1460,17 +1492,22 @@ class _Result:
             return numbers | _published_numbers(contest, headline)
         if not math.isfinite(H.estimate):
             numbers["H_undefined"] = _undefined_score(contest)
-        return numbers | _verdict_numbers(contest, H, self.h_widening)
+        luck = _training_luck(contest, contest.study.beside(self.entry.alone, contest.table.y))
+        return numbers | _verdict_numbers(contest, H, self.h_widening, luck)
+
+    @cached_property
+    def witnesses(self) -> list[Floats]:
+        contest = self.contest
+        own = _witnesses(contest.study, self.entry) if contest.table.design.knows_more else []
+        return [witness[~contest.copied] for witness in own]
 
     def reading(self) -> Numbers:
-        contest, kept = self.contest, ~self.contest.copied
-        numbers = {"n_copies": np.sum(contest.copied)}
         if self.undefined:
             return {"CPG": math.nan, "CPG_undefined": self.undefined, "reading": "unresolved"}
-        if not kept.any():
+        numbers = {"n_copies": np.sum(self.contest.copied)}
+        if self.contest.copied.all():
             return numbers | {"reading": "unresolved"}
-        own = _witnesses(contest.study, self.entry) if contest.table.design.knows_more else []
-        return numbers | _reading(self.without_copies(self.best_gain), [w[kept] for w in own])
+        return numbers | _reading(self.without_copies(self.best_gain), self.witnesses)
 
     def brief(self, headline: float | None = None) -> Numbers:
         """H, its gaps, CPG and the reading."""
@@ -1524,7 +1561,9 @@ class _Result:
             numbers |= {"CPG_alone": alone.draws.estimate} | alone.interval("CPG_alone_ci")
         numbers |= _variant_numbers(self.gain) | _recalibrated_numbers(self.best_gain)
         if study.options.n_perm and not study.clusters:
-            numbers |= _permutation_null(self.without_copies(self.gain), study.options.n_perm)
+            numbers |= _permutation_null(
+                self.without_copies(self.gain), self.witnesses, study.options.n_perm
+            )
         return numbers
 
 
@@ -1724,6 +1763,7 @@ class _TaskResult:
     numbers: Numbers = field(default_factory=dict)
     settings: Numbers = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    bounds: tuple[float, float] = (-math.inf, math.inf)  # of the metric
     failure: str = ""  # why the task could not be scored
 
 
@@ -1744,14 +1784,21 @@ def _task_numbers(call: Call, published: Mapping[Any, float]) -> _TaskResult:
         check_headline(headline, contest.study.metric)
         if name not in results:
             results[name] = _published_numbers(contest, headline)
-    return _TaskResult(numbers | {"models": results}, contest.study.settings, contest.study.notes)
+    return _TaskResult(
+        numbers | {"models": results},
+        contest.study.settings,
+        contest.study.notes,
+        contest.study.metric.bounds,
+    )
 
 
 def _mean_over_tasks(tasks: Sequence[Numbers], key: str, sampling: Sampling) -> Draws:
     return resample(mean_of(np.array([[task[key]] for task in tasks])), len(tasks), sampling)
 
 
-def _model_over_tasks(tasks: Sequence[Numbers], sign: int, sampling: Sampling) -> Numbers:
+def _model_over_tasks(
+    tasks: Sequence[Numbers], sign: int, bounds: tuple[float, float], sampling: Sampling
+) -> Numbers:
     """One model's means over the tasks on which it has an H, each task's numbers with its own."""
     scored = [task for task in tasks if "verdict" in task]
     resolved = [task["verdict"] for task in scored if task["resolved"]]
@@ -1763,7 +1810,9 @@ def _model_over_tasks(tasks: Sequence[Numbers], sign: int, sampling: Sampling) -
     if not scored:
         return numbers | {"H": math.nan, "gap": math.nan, "resolved": False}
     H, B, strong = (_mean_over_tasks(scored, key, sampling) for key in ("H", "B", "B_strong"))
-    numbers |= _estimate("H", H, sampling) | _gap_numbers(H, B, strong, sign, sampling)
+    numbers |= _estimate("H", H, sampling, bounds=bounds) | _gap_numbers(
+        H, B, strong, sign, sampling
+    )
     if gains := [task for task in scored if math.isfinite(task.get("CPG", math.nan))]:
         cpg = _mean_over_tasks(gains, "CPG", sampling)
         numbers |= _estimate("CPG", cpg, sampling, bounds=(-math.inf, 1))
@@ -1787,11 +1836,14 @@ def _benchmark_report(
         for name, own in task["models"].items():
             by_model.setdefault(name, []).append(task | own)
     sign = -1 if lower else 1
-    models = {name: _model_over_tasks(each, sign, sampling) for name, each in by_model.items()}
+    models = {
+        name: _model_over_tasks(each, sign, first.bounds, sampling)
+        for name, each in by_model.items()
+    }
     order = sorted(models, key=lambda name: np.nan_to_num(-sign * models[name]["gap"], nan=np.inf))
     numbers = {"metric": first.numbers["metric"], "lower_is_better": lower, "n_tasks": len(tasks)}
     numbers["n_test"] = sum(task["n_test"] for task in every)
-    numbers |= _estimate("B", _mean_over_tasks(every, "B", sampling), sampling)
+    numbers |= _estimate("B", _mean_over_tasks(every, "B", sampling), sampling, bounds=first.bounds)
     numbers["B_strong"] = np.mean([task["B_strong"] for task in every])
     numbers["models"] = {name: models[name] for name in order}
     if len(models) == 1:

@@ -43,7 +43,8 @@ _Panel = tuple[float, Callable[[Any], None]]  # height in inches, and what draws
 
 def _literal(label: Any, width: int = 22) -> str:
     """A user's label as matplotlib shows it unchanged, wrapped to fit."""
-    return textwrap.fill(one_line(str(label)), width).replace("$", r"\$")
+    text = textwrap.fill(one_line(str(label)), width).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text  # or a legend would leave it out
 
 
 def _dot_panel(

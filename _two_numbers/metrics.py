@@ -214,7 +214,7 @@ def _direction(metric: Metric, y: Floats) -> int:
                 perfect, other = metric.score(y, y), metric.score(y, wrong)
         except Exception as error:  # the user's own code
             raise InputError(f"the `metric` function failed on the target: {error}") from error
-        if abs(perfect - other) > 1e-9 * (y.std() + abs(other)):
+        if abs(perfect - other) > 1e-9 * (min(y.std(), 1) + min(abs(perfect), abs(other))):
             return 1 if perfect > other else -1
     raise InputError(
         "the `metric` function scores the truth no better or worse than a shuffle of it, so its "

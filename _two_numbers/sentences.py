@@ -96,7 +96,8 @@ def _with_gains(parts: list[Fields], noun: str) -> str:
 def _comparison(R: Fields) -> list[str]:
     if "selected" not in R:
         return [*_report(R), _with_gains(list(R["candidates"].values()), "candidate")]
-    picks, among = times_picked(R), f"among {len(R['candidates']):,} on training rows"
+    rivals = len(R["candidates"]) - (1 if R["settings"].get("control") else 0)
+    picks, among = times_picked(R), f"among {rivals:,} on training rows"
     if len(picks) == 1:
         return _report(R["selected"], f"{next(iter(picks))}, chosen {among},")
     return _report(R["selected"], f"the candidate chosen in each fold {among}")

@@ -40,15 +40,14 @@ def _spelled(column: pd.Series) -> NDArray[np.object_]:
 
 
 def _graded(word: str, votes: Mapping[str, str]) -> float:
-    """The share of a number between two that mean A and B; otherwise -1."""
-    if not votes or not re.fullmatch(NUMBER, word):
+    """The share of a number between two that mean A and B, by its neighbours; otherwise -1."""
+    numbers = {float(w): SHARES[m] for w, m in votes.items() if re.fullmatch(NUMBER, w)}
+    ladder = sorted(number for number, share in numbers.items() if not math.isnan(share))
+    shares = [numbers[number] for number in ladder]
+    in_order = {0, 1} <= set(shares) and sorted(shares) in (shares, shares[::-1])
+    if not in_order or not re.fullmatch(NUMBER, word):
         return -1
-    ends = {float(w): SHARES[m] for w, m in votes.items() if m in "ab" and re.fullmatch(NUMBER, w)}
-    low = max((end for end in ends if end < float(word)), default=None)
-    high = min((end for end in ends if end > float(word)), default=None)
-    if low is None or high is None or ends[low] == ends[high]:
-        return -1
-    return round(ends[low] + (ends[high] - ends[low]) * (float(word) - low) / (high - low), 15)
+    return round(float(np.interp(float(word), ladder, shares, left=-1, right=-1)), 15)
 
 
 def favoured(shares: Floats) -> Floats:
