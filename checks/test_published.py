@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import examples
 import two_numbers as tn
@@ -154,3 +155,101 @@ class Published(Case):
             self.assertTrue(0.022 <= R["half_split"]["gap"] <= 0.031)
             self.assertTrue(0.810 <= R["half_split"]["pair_majority"] <= 0.828)
             self.assertIn("changes sign", tn.format_report(R))
+            self.near(R, 0.01, B_strong=0.821)
+
+
+class OtherFields(Case):
+    """Values from plain pandas and scikit-learn scripts, to one unit of their last digit."""
+
+    def test_true_coordinates_are_preferred_to_gpt2(self):
+        call = places("world_sample", "country")
+        X = {"block8": reference("data/world_sample_block8.npy"), "truth": call["y"]}
+        R = tn.compare(**call, X=X, n_perm=0)
+        self.assertEqual((R["selected_names"], R["selected"]["reading"]), (["truth"], "gain"))
+        self.near(R["selected"], 1e-3, CPG=0.072, CPG_joint=1)
+
+    def test_true_coordinates_through_a_model(self):
+        call = places("world_sample", "country")
+        self.assertGreater(tn.report(**call, X=call["y"], model=Ridge(), **QUICK)["CPG"], 0.99)
+
+    def tagged(self, width, **options):
+        table, X = real("words"), np.load(reference("data/words_layer2.npy"))[:, :width]
+        model = LogisticRegression(C=0.1, max_iter=1000)
+        call = {"y": table.tag, "g": table.word, "train": table.is_test == 0}
+        return call, tn.report(**call, X=X.astype(float), model=model, **QUICK, **options)
+
+    def test_a_logistic_probe_of_parts_of_speech(self):
+        call, R = self.tagged(None)
+        self.near(R, 1e-4, unseen_test_rows=1232, B=0.7855, H=0.9347)
+        self.near(R, 1e-3, CPG_alone=0.660)
+        self.near(R, 0.015, CPG=0.673)
+        pred = R.predictions.filter(like="alone_").rename(columns=lambda name: name[6:])
+        self.near(tn.report(**call, pred=pred, metric="f1_macro", **QUICK), 1e-3, H=0.868)
+        losses = tn.report(**call, pred=pred, metric="log_loss", **QUICK)
+        self.near(losses, 1e-3, H=0.212)
+        self.assertTrue(losses["H"] < losses["B"] <= 0.76)  # shares shrunk to the prior give .75
+
+    def test_zero_shot_ratings_of_stories(self):
+        table = real("stories").query("criterion == 'Coherence'")
+        call = {"y": table.human, "g": table.system, "folds": table.prompt % 5, "average": "pooled"}
+        expected = {
+            "chatgpt": (0.4475, 0.0309),
+            "beluga": (0.4540, 0.0316),
+            "mistral": (0.4302, 0.0497),
+            "llama": (0.3060, 0.0082),
+        }
+        table.assign(fold=call["folds"]).to_csv("t.csv", index=False)
+        line = "t.csv --y human --group system --folds fold --average pooled --n-boot 0"
+        typed = self.numbers(f"{line} --score {','.join(expected)}")["candidates"]
+        for name, (H, CPG) in expected.items():
+            R = tn.report(**call, score=table[name], **QUICK)
+            self.near(R, 1e-4, B=0.4792, H=H, CPG=CPG)
+            self.near(typed[name], 1e-4, H=H, CPG=CPG)
+        R = tn.report(**call, score=table.chatgpt, metric="kendall", **QUICK)
+        self.near(R, 1e-4, B=0.3609, H=0.3765)
+
+    def test_four_judges_on_three_criteria_in_one_command(self):
+        table, judges = real("stories"), ["chatgpt", "beluga", "mistral", "llama"]
+        line = f"'{reference('data/stories.csv')}' --y human --group system --task criterion"
+        R = self.numbers(f"{line} --average pooled --score {','.join(judges)} --n-boot 0")
+        by_criterion = table.groupby("criterion")[["human", *judges]].corr("spearman").human
+        self.assertEqual((R["n_tasks"], set(R["models"])), (3, set(judges)))
+        for (criterion, judge), H in by_criterion.drop("human", level=1).items():
+            self.near(R["tasks"][criterion]["models"][judge], H=H)
+            self.near(R["models"][judge], H=by_criterion[:, judge].mean())
+
+    def test_lecturers_crossed_with_students(self):
+        table = real("lectures")
+        line = f"'{reference('data/lectures.csv')}' --y rating --group lecturer --test is_test"
+        call = {"y": table.rating, "g": table.lecturer, "train": table.is_test == 0}
+        self.near(tn.report(**call, metric="rmse", **QUICK), 1e-4, B=1.2278)
+        called = tn.report(**call, crossed=table.student, metric="rmse", **QUICK)
+        for R in (called, self.numbers(f"{line} --crossed student --metric rmse --n-boot 0")):
+            self.assertLessEqual(R["B"], 1.202)
+            self.near(R, 1e-4, B_group=1.2278)
+
+    def test_a_scan_of_houses(self):
+        table = real("houses")
+        line = f"scan '{reference('data/houses.csv')}' --y log_price --groups '*' --folds fold"
+        groups = table.drop(columns=["log_price", "fold"])
+        called = tn.scan(table.log_price, groups, folds=table.fold, average="pooled", **QUICK)
+        for R in (called, self.numbers(f"{line} --average pooled --n-boot 0")):
+            B = {name: found["B"] for name, found in R["groupings"].items()}
+            self.assertEqual((next(iter(B)), set(B)), ("neighborhood", set(groups)))
+            self.near(B, 1e-4, neighborhood=0.5726, ms_subclass=0.3201, foundation=0.3181)
+            self.near(B, 1e-4, mo_sold=-0.0099)
+
+    def test_positions_against_published_protein_models(self):
+        table, published = real("proteins"), real("proteins_published").set_index("assay")
+        call = {"y": table.y, "g": table.position, "task": table.assay, "folds": table.fold}
+        call |= {"metric": "spearman", "average": "pooled", "n_boot": 0}
+        line = f"'{reference('data/proteins.csv')}' --y y --group position --task assay"
+        line += " --folds fold --metric spearman --average pooled --n-boot 0 --pred kermut"
+        line += f" --headline '{reference('data/proteins_published.csv')}'"
+        for R in (tn.by_task(**call, pred=table.kermut, headline=published), self.numbers(line)):
+            self.near(R, 1e-4, n_tasks=57, B=0.6262)
+            self.near(R["models"]["kermut"], 1e-4, H=0.8048, CPG=0.4957)
+            self.near(R["models"]["Kermut"], 1e-4, H=0.8049)
+            H = {name: R["models"][name]["H"] for name in published}
+            self.near(H, **published.mean())
+            self.assertEqual(sum(value < R["B"] for value in H.values()), 6)
