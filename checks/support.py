@@ -1,22 +1,27 @@
 """Data and assertions that the tests share."""
 
 import contextlib
+import functools
 import importlib
 import io
 import json
 import os
+import re
 import shlex
 import tempfile
 import tracemalloc
 import unittest
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
 
 import two_numbers as tn
+from _two_numbers import keys, resampling
 
 HERE = Path(__file__).resolve().parents[1]
 
@@ -99,6 +104,108 @@ def swapped(votes, rows):
 
 def judged(table, **options):
     return tn.judge_report(**dict(table.items()) | {"n_boot": 0} | options)
+
+
+def held_out(R):
+    """The target, the baseline and the full prediction on the scored rows."""
+    return (columns(R, name) for name in ("y", "reduced", "full"))
+
+
+@contextlib.contextmanager
+def recorded_draws():
+    """Yield a mapping from a number of units to the (draws, units) counts that are drawn."""
+    draws, draw = {}, resampling._draw_counts
+
+    def record(rng, n_draws, n_units):
+        draws[n_units] = draw(rng, n_draws, n_units)
+        return draws[n_units]
+
+    resampling._kept_counts.cache_clear()
+    with mock.patch.object(resampling, "_draw_counts", record):
+        yield draws
+
+
+MARKUP = "<script> 50%_a&b $x$ [x](y) a|b"
+
+
+def label(role):
+    """A user's name that means something to a spreadsheet, HTML, Markdown, LaTeX and figures."""
+    return f"={role} {MARKUP}"
+
+
+@functools.cache
+def every_kind():
+    """Reports of every kind and with every optional part, in which each name is a `label`."""
+    call, rows, votes = sample(rows=180, groups=22, axes=1), np.arange(180), random_votes()
+    X, rng, train = call["X"], np.random.default_rng(1), call["train"]
+    y, g = pd.Series(call["y"][:, 0], name=label("y")), pd.Series(call["g"], name=label("group"))
+    good, poor = (y.to_numpy() + size * rng.normal(size=180) for size in (0.5, 5))
+    ready = {label("good"): good, label("poor"): poor}
+    other = pd.Series(rows % 7, name=label("crossed"))
+    classes = pd.Series(np.where(y > 0, label("high"), label("low")), name=label("y"))
+    layers = {
+        (label(model), f"{depth} {MARKUP}"): X[:, first : first + depth]
+        for first, model in enumerate(("small", "large"))
+        for depth in (1, 4)
+    }
+    candidates = pd.DataFrame({label("column"): g.map(str), label("amount"): X[:, 0]})
+    task = np.array([label(name) for name in ("first", "second", "third")])[rows // 60]
+    published = {label("paper"): {label("first"): 0.1, label("second"): 0.99, label("more"): 0.5}}
+    judges = {label("judge"): votes.judge, label("human"): votes.human}
+    backward = pd.DataFrame({"z": good, label("y"): good})
+    few = {"n_boot": 40, "n_perm": 20}
+
+    def error(truth, guess):
+        return np.abs(truth - guess).mean()
+
+    error.__name__ = label("metric")
+    return {
+        "baseline": tn.report(y, g, train, **few),
+        "ready": tn.report(y, g, train, pred=good, **few),
+        "features": tn.report(y, g, train, X, levels={label("level"): g // 2}, **few),
+        "repeats": tn.report(y, g, None, X, folds=2, repeats=2, crossed=other, **few),
+        "published": tn.report(y, g, train, metric="mae", headline=0.4, **few),
+        "function": tn.report(y, g, train, pred=good, metric=error, **few),
+        "classes": tn.report(classes, g, train, X, **few),
+        "named": tn.report(y.to_frame().assign(z=poor), g, train, pred=backward, **few),
+        "model": tn.report(y, g, train, X, model=Ridge(), **few),
+        "score": tn.report(y, g, score=good, folds=3, **few),
+        "no intervals": tn.report(y, g, train, pred=good, **QUICK),
+        "undefined": tn.report(y * 0, g, train, pred=good, **few),
+        "sweep": tn.compare(
+            y, g, train, layers | {label("control"): poor}, control=label("control"), **few
+        ),
+        "predictions": tn.compare(y, g, train, pred=ready, **few),
+        "scan": tn.scan(y, candidates, train, pred=good, **few),
+        "bare scan": tn.scan(y, candidates, folds=2, **few),
+        "tasks": tn.by_task(y, g, task, train, pred=ready, headline=published, metric="r2", **few),
+        "one model": tn.by_task(y, g, task, train, X=X, **few),
+        "bare tasks": tn.by_task(y.where(rows >= 60, 0), g, task, train, **few),
+        "judge": judged(votes.assign(annotator=np.arange(400) % 9), n_boot=40),
+        "judges": judged(votes, judge=judges, n_boot=40),
+    }
+
+
+def stored(version="0.1.0"):
+    """The reports that a release wrote, by name."""
+    paths = sorted((HERE / "checks" / "stored" / version).glob("*.json"))
+    return {path.stem: json.loads(path.read_text()) for path in paths}
+
+
+def parts_of(numbers):
+    """Yield a report's own numbers, and each mapping of declared keys inside them."""
+    yield numbers
+    for key, value in numbers.items():
+        if key in keys.PARTS or key in ("evidence", "selected", "together"):
+            yield from parts_of(value)
+        elif key in keys.TABLES or key == "quintiles":
+            for part in value.values() if key in keys.TABLES else value:
+                yield from parts_of(part)
+
+
+def numbers_in(text):
+    """The decimal numbers that a text shows."""
+    return [float(number) for number in re.findall(r"[-+]?\d+\.\d+(?:e[-+]\d+)?", text)]
 
 
 def peak_memory(work):

@@ -4,38 +4,19 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 from scipy import optimize, special
-from sklearn import metrics
+from sklearn import linear_model, metrics
 
 import two_numbers as tn
+from checks.slow import SHARE, win_rate_gaps
 from checks.support import Case, judged, random_votes, swapped
 
 
 class Judges(Case):
-    SHARE = {"model_a": 1, "model_b": 0, "tie": 0.5}
-
-    def slow_gaps(self, votes, usable=True):
-        share = votes.human.map(self.SHARE)
-
-        def strength(model, question):
-            other = usable & (votes.question != question)
-            wins = [
-                *share[other & (votes.model_a == model)],
-                *1 - share[other & (votes.model_b == model)],
-            ]
-            return np.mean(wins) if wins else 0.5
-
-        return np.array(
-            [
-                strength(v.model_a, v.question) - strength(v.model_b, v.question)
-                for v in votes.itertuples()
-            ]
-        )
-
     def test_scores_equal_a_plain_loop(self):
         votes = random_votes(rows=120, questions=20)
         votes.loc[0, ["model_a", "human", "judge"]] = "seen once", "model_a", "model_a"
-        human, judge = (votes[who].map(self.SHARE) for who in ("human", "judge"))
-        R, baseline = judged(votes), (1 + np.sign(self.slow_gaps(votes))) / 2
+        human, judge = (votes[who].map(SHARE) for who in ("human", "judge"))
+        R, baseline = judged(votes), (1 + np.sign(win_rate_gaps(votes))) / 2
         subsets = [
             (R, (human != 0.5) & (judge != 0.5)),
             (R["ties"]["judge_ties_kept"], human != 0.5),
@@ -54,7 +35,7 @@ class Judges(Case):
         self.assertEqual(table.cluster.nunique(), 15)
         fold = votes.question.map(table.fold.groupby(votes.question).first())
         inputs = np.column_stack(
-            [self.slow_gaps(votes, fold != 0)[table.index], 2 * table.judge - 1]
+            [win_rate_gaps(votes, fold != 0)[table.index], 2 * table.judge - 1]
         )
         held = (table.fold == 0).to_numpy()
         for name, X in (("reduced", inputs[:, :1]), ("full", inputs)):
@@ -149,3 +130,124 @@ class Judges(Case):
         votes = random_votes().assign(annotator=np.arange(400) % 3)
         self.assertIn("name the turn", str(judged(votes)))
         self.assertNotIn("name the turn", str(judged(votes, turn=np.arange(400))))
+
+
+class Margins(Case):
+    def setUp(self):
+        super().setUp()
+        self.votes, rng = random_votes(), np.random.default_rng(1)
+        lead = self.votes.human.map(SHARE).to_numpy() - 0.5
+        self.margin = np.clip(lead + 0.4 * rng.normal(size=400), -1, 1).round(1)
+        self.scores = np.column_stack([5 + self.margin, np.full(400, 5)])
+        self.sides = np.select([self.margin > 0, self.margin < 0], ["A", "B"], "tie")
+        self.rated = judged(self.votes, judge=None, scores=self.scores)
+
+    def test_h_uses_the_side_favoured_and_cpg_the_margin(self):
+        R, plain = self.rated, judged(self.votes, judge=self.sides)
+        self.near(R, **{key: plain[key] for key in ("n_test", "H", "B", "RDR")})
+        self.assertEqual(R["retention"], plain["retention"])
+        table = R.predictions
+        fold = self.votes.question.map(table.fold.groupby(self.votes.question).first())
+        held, margin = (table.fold == 0).to_numpy(), self.margin[table.index]
+        gaps = win_rate_gaps(self.votes, fold != 0)[table.index]
+        X = np.column_stack([gaps, margin / np.sqrt(np.mean(margin[~held] ** 2))])
+        model = linear_model.LogisticRegression(C=100, fit_intercept=False, tol=1e-10)
+        chances = model.fit(X[~held], table.y[~held]).predict_proba(X[held])[:, 1]
+        assert_allclose(table.full[held], chances, atol=1e-5)
+
+    def test_the_scale_of_scores_does_not_matter(self):
+        self.same(judged(self.votes, judge=None, scores=1e6 * self.scores - 3), self.rated, 1e-6)
+
+    def test_a_missing_score_is_a_missing_verdict(self):
+        self.scores[:100, 1] = np.nan
+        R = judged(self.votes, judge=None, scores=self.scores)
+        self.near(R["retention"], missing=np.sum(self.votes.human[:100] != "tie"))
+
+    def test_graded_votes_are_margins(self):
+        for a, b in ((1, 2), (10, -10)):
+            graded = (a + b) / 2 + self.margin * (a - b) / 2
+            self.same(judged(self.votes, judge=graded, votes={a: "a", b: "b"}), self.rated, 1e-6)
+
+    def test_a_graded_human_vote_counts_for_the_side_it_favours(self):
+        R = judged(self.votes, human=1.5 - self.margin / 2, votes={1: "a", 2: "b"})
+        self.same(R, judged(self.votes, human=self.sides))
+
+    def test_a_graded_vote_is_on_its_side_of_the_tie(self):
+        graded = np.where(self.margin < 0, 3 * self.margin, self.margin)
+        R = judged(self.votes, judge=graded, votes={-3: "b", 0: "tie", 1: "a"})
+        self.near(R, H=self.rated["H"], n_test=self.rated["n_test"])
+
+    def test_bad_scores_and_grades_are_refused(self):
+        backward = pd.DataFrame(self.scores, columns=["score_b", "score_a"])
+        for pattern, change in (
+            ("go in the order A, B", {"scores": backward}),
+            ("two columns: for answer A", {"scores": self.margin}),
+            ("a score is infinite", {"scores": self.scores * [np.inf, 1]}),
+            ("unknown votes '2.5'", {"judge": [2.5] * 400, "votes": {1: "a", 2: "b"}}),
+        ):
+            with self.assertRaisesRegex(tn.InputError, pattern):
+                judged(self.votes, **change)
+
+    def test_the_command_takes_scores_and_graded_votes(self):
+        table = self.votes.assign(sa=self.scores[:, 0], sb=5, grade=1.5 - self.margin / 2)
+        table.to_csv("votes.csv", index=False)
+        expected = {key: self.rated[key] for key in ("n_test", "H", "B", "CPG")}
+        for flags in ("--scores sa+sb", "--judge grade --votes 1=a,2=b"):
+            line = f"judge votes.csv --human human --question question {flags}"
+            self.near(self.numbers(line), 1e-6, **expected)
+
+    def test_a_judge_file_may_give_its_scores_and_grades_in_the_other_order(self):
+        votes = self.votes.assign(question=np.arange(400))
+        votes.assign(sa=self.scores[:, 0], sb=5).to_csv("whole.csv", index=False)
+        R = self.numbers("judge whole.csv --human human --question question --scores sa+sb")
+        votes.drop(columns="judge").to_csv("votes.csv", index=False)
+        turned = np.arange(400) % 2 == 1
+        margin = np.where(turned, -self.margin, self.margin)
+        table = swapped(votes, turned).assign(sa=9 * margin, sb=0, grade=1.5 - margin / 2)
+        table[::-1].to_csv("judge.csv", index=False)
+        line = "judge votes.csv --judge-file judge.csv --human human --question question"
+        for flags in ("--scores sa+sb", "--judge grade --votes 1=a,2=b"):
+            found = self.numbers(f"{line} {flags}")
+            self.near(found, 1e-6, **{key: R[key] for key in ("n_test", "H", "B", "CPG")})
+
+
+class Orders(Case):
+    def setUp(self):
+        super().setUp()
+        self.votes = random_votes().assign(question=np.arange(400))
+        self.other = swapped(self.votes, np.ones(400, bool))
+        self.orders = np.column_stack([self.votes.judge, self.other.judge])
+        self.plain = judged(self.votes)
+
+    def test_orders_that_mostly_disagree_are_refused_unless_explained(self):
+        with self.assertRaisesRegex(tn.InputError, "two orders disagree on .*`swapped=True`"):
+            judged(self.votes, judge=self.orders)
+        self.same(judged(self.votes, judge=self.orders, swapped=True), self.plain)
+        self.orders[:100, 1] = self.orders[:100, 0]
+        R = judged(self.votes, judge=self.orders, swapped=False)
+        self.same(
+            R, judged(self.votes, judge=self.votes.judge.mask(self.votes.index >= 100, "tie"))
+        )
+
+    def test_a_winners_name_needs_no_swapping(self):
+        names = [getattr(vote, vote.judge, "tie") for vote in self.votes.itertuples()]
+        R = judged(self.votes, judge=np.column_stack([self.votes.judge, names]), swapped=True)
+        self.same(R, self.plain)
+
+    def test_swapped_needs_two_orders(self):
+        with self.assertRaisesRegex(tn.InputError, "`swapped` is for a `judge` with two columns"):
+            judged(self.votes, swapped=True)
+
+    def test_the_command_and_a_judge_file_do_the_same(self):
+        self.votes.assign(again=self.other.judge).to_csv("votes.csv", index=False)
+        line = "judge votes.csv --human human --question question"
+        expected = {key: self.plain[key] for key in ("n_test", "H", "B")}
+        for flags in ("--judge judge+again", "--judge judge+again --judge-file votes.csv"):
+            self.fails(f"{line} {flags}", "two orders disagree.*--swapped.*--no-swapped")
+            self.near(self.numbers(f"{line} {flags} --swapped"), **expected)
+        line += " --judge judge --judge-file judge.csv"
+        pd.concat([self.votes, self.other]).to_csv("judge.csv", index=False)
+        self.near(self.numbers(line), **expected)
+        pd.concat([self.votes, self.other.assign(judge=self.votes.judge)]).to_csv("judge.csv")
+        self.fails(line, "two orders disagree")
+        self.fails(f"{line} --swapped", "each row of --judge-file must name its own sides")
