@@ -59,7 +59,7 @@ try:
     from _two_numbers.effects import Design, LeastSquares
     from _two_numbers.errors import InputError, listing, optional, require
     from _two_numbers.estimators import MODELS, Fit, fit_model, fit_score
-    from _two_numbers.features import Stored
+    from _two_numbers.features import Stored, portable
     from _two_numbers.figures import draw_report
     from _two_numbers.formats import (
         FORMATS,
@@ -317,7 +317,7 @@ def compare(
     >>> R["selected_names"]
     ['signal', 'signal']
     """
-    call = Call.of(y, g, train, X=X, **options)
+    call = Call.of(y, g, train, X=X, **options).with_columns_as_models()
     given = [part for part in (call.X, call.pred, call.score) if part is not None]
     require(
         len(given) == 1 and isinstance(given[0], Mapping) and given[0],
@@ -407,13 +407,13 @@ def by_task(
     >>> R["models"]["probe"]["n_below"]
     2
     """
-    call = Call.of(y, g, train, **options)
+    call = Call.of(y, g, train, **options).with_columns_as_models()
     require(headline is None or call.options.metric, "a `headline` needs its `metric` named")
     require(call.options.repeats == 1, "tasks use one partition each, so they take no `repeats`")
     call = replace(call, options=replace(call.options, metric=default_metric(call)))
     calls = calls_by_task(call, task)
     published, extra = ({}, []) if headline is None else read_published(headline, list(calls))
-    jobs = ((each, published.get(name, {})) for name, each in calls.items())
+    jobs = ((name, each, published.get(name, {})) for name, each in calls.items())
     results = run_all(_task_numbers, jobs, len(calls), call.n_jobs, call.progress)
     unmatched = {
         "published_only": extra,
@@ -573,6 +573,12 @@ class _HeldOut:
     @cached_property
     def squares(self) -> Floats:
         return self.loss(self.error**2)
+
+    @cached_property
+    def cell_sizes(self) -> Ints:
+        """For each row, the rows of its cell: its group within its fold."""
+        cell = pair_codes(self.fold, self.design.groups)
+        return np.bincount(cell)[cell]
 
     @cached_property
     def cells(self) -> _View:
@@ -847,8 +853,13 @@ class _Entry:
     best: Floats  # what the reading rests on: `full`, or in each fold the better readout
     joint: Floats | None = None
     scaled: bool = True  # whether squared error makes sense for `alone`
+    labels: Floats | None = None  # gives H instead, where a classifier chooses its own classes
     fits: list[Fit] = field(default_factory=list)  # of every fold of every partition
     paired: dict[str, str] = field(default_factory=dict)  # the user's columns -> axes or classes
+
+    @property
+    def behind_h(self) -> Floats:
+        return self.alone if self.labels is None else self.labels
 
     @property
     def has_cpg(self) -> bool:
@@ -903,7 +914,7 @@ def _opened(study: Study, sources: Mapping[Any, Any]) -> Iterator[tuple[str, Any
     for name in sources:
         source = sources[name]
         study.call.check_alignment(X={name: source})  # a lazy mapping was not opened before
-        yield "" if name is None else f"candidate {name!r}", source
+        yield "" if name is None else f"candidate {name!r}", portable(source)
 
 
 def _model_fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
@@ -957,6 +968,8 @@ def _fitted_entry(contest: _Contest, fits: list[Fit]) -> _Entry:
 
     alone, full = stacked([fit.alone for fit in own]), added([fit.step for fit in own])
     entry = _Entry(alone, full, best=full, scaled=own[0].scaled, fits=fits)
+    if own[0].labels is not None and study.metric.of_labels:
+        entry = replace(entry, labels=stacked([fit.labels for fit in own]))
     if own[0].joint is not None:
         entry = replace(entry, joint=added([fit.joint for fit in own]))
     if any(fit.best is not None and fit.best is not fit.step for fit in own):
@@ -970,7 +983,7 @@ def _ready_entry(contest: _Contest, pred: Any) -> _Entry:
     study, table = contest.study, contest.table
     study.check_test_rows(pred)
     values, scaled = ready_predictions(pred, study.target, contest.partition.tested, table.rows)
-    if study.metric.name in ("auroc", "average_precision"):
+    if study.options.metric in ("auroc", "average_precision"):
         scaled = scaled and values.min() >= 0 and values.max() <= 1
     values = study.beside(values, table.y)
     return _Entry(values, values, values, scaled=scaled, paired=pairing(pred, study.target))
@@ -995,7 +1008,7 @@ def _sole_entry(contest: _Contest) -> _Entry | None:
     call = contest.study.call
     require(
         not isinstance(call.source, Mapping),
-        "this is a mapping of several candidates; pass it to compare()",
+        "one model is scored here, and these are several candidates; compare() takes them",
     )
     return _entries(contest, {None: call.source})[None] if call.has_model else None
 
@@ -1168,6 +1181,7 @@ def _baseline_numbers(contest: _Contest) -> Numbers:
         "n_test": len(table.y),
         "n_groups_test": np.count_nonzero(np.bincount(table.design.groups)),
         "n_groups_effective": _effective_groups(table),
+        "n_rows_within": np.sum(table.cell_sizes > 1),
         "unseen_test_rows": np.sum(~contest.every_row.seen),
     }
     if contest.partition.names is not None:
@@ -1305,7 +1319,6 @@ def _variant_numbers(gain: _Gain) -> Numbers:
         "CPG_pooled": gain.terms.sum() / table.squares.sum(),
         "CPG_seen": ratio(gain.terms[table.seen].sum(0), table.squares[table.seen].sum(0)).mean(),
         "within_correlation": ratio(table.loss(error * step).sum(0), scale).mean(),
-        "n_rows_within": np.sum(table.cells.within.cell_slack > 0),
     }
 
 
@@ -1327,7 +1340,7 @@ def _shuffled(table: _HeldOut, steps: Floats, n_perm: int, seed: int) -> tuple[F
     if not steps.any():
         return np.zeros(1), 1.0
     weights = np.nan_to_num(ratio(2 * table.cells.error, squares * len(squares)))
-    sizes = within.cell_sizes[within.cell]
+    sizes = table.cell_sizes
     order = np.lexsort((within.cell, sizes))
     order = order[sizes[order] > 1]
     weights, steps, sizes = weights[order], steps[order], sizes[order]
@@ -1467,11 +1480,18 @@ class _Result:
             self.entry.scaled or not metric.needs_probabilities,
             f"{metric.name} needs probabilities, and these are hard labels or logits",
         )
-        return self.contest.draws(self.entry.alone)
+        return self.contest.draws(self.entry.behind_h)
+
+    @cached_property
+    def on_scale(self) -> Floats:
+        """What gives H, on the target's scale, which a score has only through its slope."""
+        study, entry = self.contest.study, self.entry
+        own = entry.alone if study.call.score is None else entry.full
+        return study.beside(own, self.contest.table.y)
 
     @cached_property
     def h_widening(self) -> float:
-        return _widening(self.contest.table, self.entry.alone)
+        return _widening(self.contest.table, self.on_scale)
 
     @cached_property
     def undefined(self) -> str:
@@ -1492,7 +1512,7 @@ class _Result:
             return numbers | _published_numbers(contest, headline)
         if not math.isfinite(H.estimate):
             numbers["H_undefined"] = _undefined_score(contest)
-        luck = _training_luck(contest, contest.study.beside(self.entry.alone, contest.table.y))
+        luck = _training_luck(contest, self.on_scale)
         return numbers | _verdict_numbers(contest, H, self.h_widening, luck)
 
     @cached_property
@@ -1543,7 +1563,7 @@ class _Result:
     def details(self) -> Numbers:
         """What only a full report holds."""
         contest, entry, study = self.contest, self.entry, self.contest.study
-        numbers = _both_averages(contest, "H", entry.alone, self.h_draws.estimate)
+        numbers = _both_averages(contest, "H", entry.behind_h, self.h_draws.estimate)
         if entry.paired:
             numbers["pairing"] = entry.paired
         if entry.fits:
@@ -1576,7 +1596,7 @@ def _level_numbers(contest: _Contest, level: Labels, full: Floats | None) -> Num
     finer = contest.with_design(study.task.design.regrouped(level.codes + 1))  # 0: no label
     fine = finer.table.take(contest.kept)
     cell = pair_codes(fine.fold, fine.design.groups)
-    kept = fine.seen & (fine.design.groups > 0) & (np.bincount(cell)[cell] >= options.min_cell)
+    kept = fine.seen & (fine.design.groups > 0) & (fine.cell_sizes >= options.min_cell)
     numbers = {"n_test": kept.sum(), "n_cells": len(np.unique(cell[kept])), "oracle": level.oracle}
     if not kept.any():
         return numbers
@@ -1692,7 +1712,7 @@ def _comparison(contest: _Contest, entries: dict[Any, _Entry], controlled: bool)
             if not (controlled and name == first_name):
                 sweeps.setdefault(name[0], {})[name] = entry
     numbers: Numbers = _baseline_numbers(contest) | {"candidates": candidates, "notes": study.notes}
-    settings = study.settings | {"control": str(first_name) if controlled else None}
+    settings = study.settings | {"control": str(as_strict(first_name)) if controlled else None}
     if not first.entry.fits:
         columns = {f"full_{name}": entry.full for name, entry in entries.items()}
         return _as_report("compare", numbers, settings, _predictions_frame(contest, columns))
@@ -1750,7 +1770,8 @@ def _scan_report(study: Study, groupings: dict[str, Grouping]) -> Report:
     numbers["groupings"] = {name: found[name] for name in order}
     # The grouping with most labels goes first: it is the one that is projected out exactly.
     finest_first = sorted(groupings.values(), key=lambda grouping: -grouping.size)
-    numbers["together"] = _grouping_numbers(study, finest_first)
+    repeating = [grouping for grouping in finest_first if grouping.size]  # a row id has no effects
+    numbers["together"] = _grouping_numbers(study, repeating or finest_first[:1])
     settings = study.settings | {"group": ", ".join(groupings)}
     return _as_report("scan", numbers | {"notes": study.notes}, settings)
 
@@ -1767,7 +1788,7 @@ class _TaskResult:
     failure: str = ""  # why the task could not be scored
 
 
-def _task_numbers(call: Call, published: Mapping[Any, float]) -> _TaskResult:
+def _task_numbers(task: Any, call: Call, published: Mapping[Any, float]) -> _TaskResult:
     """One task's baseline, and each model's numbers. A published score takes the place of H."""
     try:
         contest = _contest(read_study(call))
@@ -1781,7 +1802,7 @@ def _task_numbers(call: Call, published: Mapping[Any, float]) -> _TaskResult:
     except InputError as error:
         return _TaskResult(failure=str(error))
     for name, headline in published.items():
-        check_headline(headline, contest.study.metric)
+        check_headline(headline, contest.study.metric, f" (for {name!r} on {task!r})")
         if name not in results:
             results[name] = _published_numbers(contest, headline)
     return _TaskResult(
@@ -1813,6 +1834,10 @@ def _model_over_tasks(
     numbers |= _estimate("H", H, sampling, bounds=bounds) | _gap_numbers(
         H, B, strong, sign, sampling
     )
+    numbers |= _estimate("B", B, sampling, bounds=bounds) | {"B_strong": strong.estimate}
+    numbers["n_test"] = sum(task["n_test"] for task in scored)
+    if computed := [task["H_computed"] for task in scored if "H_computed" in task]:
+        numbers["H_computed"] = np.mean(computed)
     if gains := [task for task in scored if math.isfinite(task.get("CPG", math.nan))]:
         cpg = _mean_over_tasks(gains, "CPG", sampling)
         numbers |= _estimate("CPG", cpg, sampling, bounds=(-math.inf, 1))

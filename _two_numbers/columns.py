@@ -265,6 +265,7 @@ def _published(args: argparse.Namespace) -> Any:
             re.fullmatch(NUMBER, args.headline), "--headline is a number, or with --task a file"
         )
         return float(args.headline)
+    require(not re.fullmatch(NUMBER, args.headline), "with --task, --headline is a file of scores")
     table = Table.read(args.headline, reading_of(args, [args.task], ["*"]))
     names = [name for name in table.frame if header_key(name) or table.frame[name].notna().any()]
     require(len(set(names)) == len(names), f"two columns of {table.name} have the same name")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ class Fit:
     joint: Floats | None = None  # a second step, shown beside the first
     best: Floats | None = None  # the step with the lower error, where there are two
     scaled: bool = True  # whether squared error makes sense for `alone`
+    labels: Floats | None = None  # the classes that a classifier itself chooses, one-hot
     choices: Numbers = field(default_factory=dict)  # what was chosen on training rows, by key
 
 
@@ -116,7 +118,8 @@ def _as_given(X: Any, n_rows: int) -> Any:
     X = as_dense(X) if is_tensor(X) else X
     found = X.shape[0] if hasattr(X, "shape") else len(X)
     require(found == n_rows, f"`X` has {found:,} rows, not {n_rows:,}")
-    return X
+    is_one_feature = getattr(X, "ndim", 0) == 1 and X.dtype.kind in "biuf"
+    return np.asarray(X)[:, None] if is_one_feature else X
 
 
 def _fitted(model: Any, X: Any, y: Any, rows: Ints) -> Any:
@@ -133,8 +136,11 @@ def _slopes(step: Floats, error: Floats, pooled: bool = False) -> Floats:
     return np.nan_to_num(ratio(products, squares))
 
 
-def _share_left(error: Floats, step: Floats) -> float:
-    return float(np.nan_to_num(ratio(((error - step) ** 2).sum(), (error**2).sum()), nan=1))
+def _share_left(error: Floats, step: Floats, pooled: bool = False) -> float:
+    """1 - CPG: the mean over axes, so that their units do not matter."""
+    axis = None if pooled else 0
+    shares = ratio(((error - step) ** 2).sum(axis), (error**2).sum(axis))
+    return float(np.nan_to_num(shares, nan=1).mean())
 
 
 # ---- A regressor ---------------------------------------------------------------------------------
@@ -197,28 +203,39 @@ def _softmax(logits: Floats) -> Floats:
     return np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
 
 
-def _class_outputs(
-    model: Any, X: Any, target: Target, fit: Ints, held: Ints
-) -> tuple[Floats, Floats, bool]:
-    """A classifier's scores for each class, their logs, and whether they are probabilities."""
+@dataclass(frozen=True)
+class _Outputs:
+    """A classifier's outputs, each with a column for every class of the target."""
+
+    labels: Floats  # one-hot
+    scores: Floats
+    logs: Floats
+    scaled: bool  # whether the scores are probabilities
+
+
+def _class_outputs(model: Any, X: Any, target: Target, fit: Ints, held: Ints) -> _Outputs:
     assert target.classes
     fitted, rows = _fitted(model, X, target.original[fit], fit), take_rows(X, held)
     code_of = dict(zip(target.original.tolist(), target.classes.codes))
     known = [code_of[label] for label in fitted.classes_.tolist()]
-    scores, scaled = np.zeros((len(held), len(target.labels))), hasattr(fitted, "predict_proba")
+    chosen = [code_of[label] for label in np.ravel(fitted.predict(rows)).tolist()]
+    labels = np.eye(len(target.labels))[chosen]
+    scores, scaled = labels.copy(), hasattr(fitted, "predict_proba")
     if scaled:
         scores[:, known] = fitted.predict_proba(rows)
     elif hasattr(fitted, "decision_function"):
         margins = fitted.decision_function(rows)
         margins = np.column_stack([-margins, margins]) if margins.ndim == 1 else margins
-        scores[:] = margins.min() - 1
-        scores[:, known] = margins
-        return scores, scores, False
-    else:
-        scores[np.arange(len(held)), [code_of[c] for c in fitted.predict(rows).tolist()]] = 1
+        # Some give a column for each pair of classes, which then does not follow their choice.
+        by_class = len(known) == 2 or np.array_equal(margins.argmax(1), labels[:, known].argmax(1))
+        if by_class and margins.shape[1] == len(known):
+            scores[:] = margins.min() - 1
+            scores[:, known] = margins
+            return _Outputs(labels, scores, scores, scaled=False)
     if not np.isfinite(scores).all():
         raise ValueError("its probabilities are not finite")
-    return scores, np.log(scores + 0.1 / len(fit)), scaled  # so few rows cannot rule a class out
+    floor = 0.1 / len(fit)  # so few rows cannot rule a class out
+    return _Outputs(labels, scores, np.log(scores + floor), scaled)
 
 
 def _opinions(logs: Floats, task: Task, fit: Ints, held: Ints) -> Floats:
@@ -250,13 +267,15 @@ def _classify(model: Any, X: Any, task: Task, fold: Fold, target: Target) -> Fit
 
     fit, trial = fold.fit, task.inner_folds(fold.fit) == 0
     inner = fit[~trial], fit[trial]
-    opinions = _opinions(_class_outputs(model, X, target, *inner)[1], task, *inner)
+    opinions = _opinions(_class_outputs(model, X, target, *inner).logs, task, *inner)
     y, reduced = task.y[fit[trial]], baseline(*inner)
     weights = _pooling_weights(opinions, y)
-    error = _share_left(y - reduced, _softmax(opinions @ weights) - reduced)
-    alone, logs, scaled = _class_outputs(model, X, target, fit, fold.held)
-    step = _softmax(_opinions(logs, task, fit, fold.held) @ weights) - baseline(fit, fold.held)
-    return Fit(alone, step, error, scaled=scaled, choices={"weights": weights})
+    error = _share_left(y - reduced, _softmax(opinions @ weights) - reduced, pooled=True)
+    own = _class_outputs(model, X, target, fit, fold.held)
+    step = _softmax(_opinions(own.logs, task, fit, fold.held) @ weights) - baseline(fit, fold.held)
+    return Fit(
+        own.scores, step, error, scaled=own.scaled, labels=own.labels, choices={"weights": weights}
+    )
 
 
 def fit_model(model: Any, X: Any, task: Task, target: Target, label: str, place: str) -> Fit:
@@ -270,7 +289,8 @@ def fit_model(model: Any, X: Any, task: Task, target: Target, label: str, place:
     except MemoryError:
         raise
     except Exception as error:  # the user's own code
-        raise InputError(f"the `model` failed {where}: {type(error).__name__}: {error}") from error
+        cause = textwrap.shorten(f"{type(error).__name__}: {error}", 400)
+        raise InputError(f"the `model` failed {where}: {cause}") from error
 
 
 # ---- A score -------------------------------------------------------------------------------------
@@ -284,5 +304,5 @@ def fit_score(score: Floats, task: Task, fold: Fold, residuals: Floats | None, p
     error = target - baseline.predict(target, fit)
     centred = without_rounding(baseline.residuals(score), score)
     slopes = _slopes(centred[fit], error, pooled)
-    share = _share_left(error, slopes * centred[fit])
+    share = _share_left(error, slopes * centred[fit], pooled)
     return Fit(score[fold.held], slopes * centred[fold.held], share, choices={"weights": slopes})

@@ -231,7 +231,21 @@ def _draw_sweep_gains(sweep: _Sweep, ax: Any) -> None:
     ax.set(ylabel="CPG, with its interval")
 
 
+def _ready_panels(R: Fields) -> Iterator[_Panel]:
+    """Predictions and scores have no order, so they are rows and not a line."""
+    rows = [(candidate_name(name, C), C) for name, C in R["candidates"].items()]
+    scores: list[_Mark] = [(name, C["H_computed"], None, "H") for name, C in rows]
+    yield _dot_panel(_metric_label(R), [(f"B, {baseline_name(R)}", R["B"], None, "B"), *scores])
+    yield _dot_panel("H − B", [_mark(name, C, "gap", "H") for name, C in rows], zero=True)
+    if any(is_number(C["CPG"]) for _, C in rows):
+        yield _dot_panel("CPG", [_mark(name, C, "CPG", "full") for name, C in rows], zero=True)
+
+
 def _comparison_panels(R: Fields) -> Iterator[_Panel]:
+    is_sweep = len(R["candidates"]) > 12 or any("layer" in C for C in R["candidates"].values())
+    if not R["settings"]["features"] and not is_sweep:
+        yield from _ready_panels(R)
+        return
     sweep = _Sweep.of(R)
     yield 2.0, partial(_draw_sweep_scores, R, sweep)
     yield 2.5, partial(_draw_sweep_gains, sweep)
@@ -259,6 +273,9 @@ def _draw_tasks(R: Fields, ax: Any) -> None:
         fills = [colour if M["resolved"] else "none" for _, M in found]
         ax.scatter(B, H, 12, marker=marker, edgecolors=colour, facecolors=fills, linewidths=0.6)
         ax.plot([], [], marker, color=colour, ms=3.5, label=_literal(model, 24))
+    for name, T in R["tasks"].items() if len(R["tasks"]) <= 8 else ():
+        place = {"xycoords": ("data", "axes fraction"), "rotation": 90, "fontsize": 6}
+        ax.annotate(_literal(name, 30), (T["B"], 0.02), ha="right", color=_GREY, **place)
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(limits, limits, "--", color=_INK, linewidth=0.8, zorder=0)
     ax.set(xlim=limits, ylim=limits, ylabel="H; filled where the gap is resolved")
@@ -271,6 +288,9 @@ def _task_panels(R: Fields) -> Iterator[_Panel]:
         yield _dot_panel(f"B, {_metric_label(R)}", marks)
         return
     yield 3.3 + 0.12 * len(R["models"]), partial(_draw_tasks, R)
+    yield _dot_panel(
+        "mean H − B", [_mark(str(n), M, "gap", "H") for n, M in R["models"].items()], zero=True
+    )
 
 
 def _draw_quintiles(R: Fields, ax: Any) -> None:

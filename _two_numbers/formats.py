@@ -34,9 +34,14 @@ def as_plain(value: Any) -> Any:
 def as_strict(value: Any) -> Any:
     """Plain values as JSON allows them: no NaN, and names of any type as text."""
     if isinstance(value, dict):
-        return {str(key): as_strict(item) for key, item in value.items()}
+        return {
+            str(as_strict(key) if isinstance(key, tuple) else key): as_strict(item)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [as_strict(item) for item in value]
+    if isinstance(value, tuple):
+        return "/".join(map(str, value))
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int) else str(value)

@@ -90,6 +90,8 @@ def _candidate_columns(R: Fields) -> dict[str, str]:
 
 def candidate_grids(R: Fields) -> list[Grid]:
     rows = [(candidate_name(name, C), C) for name, C in R["candidates"].items()]
+    name, first = rows[0]  # which has no difference from itself to show
+    rows[0] = name, {k: v for k, v in first.items() if k not in ("H_vs_first", "CPG_vs_first")}
     grids = [_grid("Candidate", rows, _candidate_columns(R))]
     if "models" in R:
         chosen = [(str(name), numbers) for name, numbers in R["models"].items()]
@@ -100,6 +102,7 @@ def candidate_grids(R: Fields) -> list[Grid]:
 def judge_grid(R: Fields) -> Grid:
     columns = {"n_test": "votes", "H": "H", "B": "B", "B_strong": "strong B", **_GAP, "RDR": "RDR"}
     rows = [(str(name), J) for name, J in judges_of(R).items()]
+    rows[0] = rows[0][0], {k: v for k, v in rows[0][1].items() if k != "H_vs_first"}
     return _grid("Judge", rows, columns | _GAINS | {"H_vs_first": "H vs first"})
 
 
@@ -115,9 +118,12 @@ def scan_grid(R: Fields) -> Grid:
 
 def model_rows(R: Fields) -> list[tuple[str, Fields]]:
     """The models, best first, with the baseline in its place among them."""
-    rows = [(str(name), M) for name, M in R["models"].items()]
+    # Tasks differ far more than models do, so only the paired gap is shown with its interval.
+    rows: list[tuple[str, Fields]] = [
+        (str(name), {**M, "H_ci": None}) for name, M in R["models"].items()
+    ]
     ahead = sum(M.get("verdict") == keys.EXCEEDS for _, M in rows)
-    baseline = {"H": R["B"], "H_ci": R.get("B_ci"), "n_tasks": R["n_tasks"]}
+    baseline = {"H": R["B"], "n_tasks": R["n_tasks"]}
     rows.insert(ahead, (f"B: {baseline_name(R)} alone", baseline))
     return rows
 
@@ -127,7 +133,7 @@ def tasks_grid(R: Fields) -> Grid:
     if any(M["n_tasks"] < R["n_tasks"] for M in R["models"].values()):
         columns = {"n_tasks": "tasks"} | columns
     columns |= {"n_above": "above", "n_below": "below", "n_unresolved": "unresolved"}
-    return _grid("Model", model_rows(R), columns | _GAINS)
+    return _grid("Model", model_rows(R), columns | _GAINS | {"n_gain": "gains"})
 
 
 def paper_grids(R: Fields) -> list[Grid]:

@@ -39,7 +39,8 @@ class Grouping:
 
     @property
     def size(self) -> int:
-        return int(self.labels.max()) if self.numbers is None else _BINS
+        """How many of its groups have more than one row."""
+        return int(np.sum(np.bincount(self.labels) > 1)) if self.numbers is None else _BINS
 
     def codes(self, y: Floats, fit: Ints) -> Ints:
         """The groups for a fold. Many numbers are cut at the quantiles of its training rows.
@@ -50,7 +51,7 @@ class Grouping:
         if self.numbers is None:
             return self.labels
         blank = np.isnan(self.numbers)
-        known = self.numbers[fit][~blank[fit]]
+        known = self.numbers[fit][np.isfinite(self.numbers[fit])]
         edges = np.quantile(known, np.arange(1, _BINS) / _BINS) if len(known) else np.empty(0)
         bins = np.where(blank, _BINS, np.searchsorted(edges, self.numbers))
         if not (known % 1).any():

@@ -134,7 +134,6 @@ def _logistic_weights(inputs: Any, won: Any, lost: Any) -> Floats:
     It has no intercept, since sides A and B are arbitrary. A penalty of 0.01 keeps it finite when
     an input separates the outcomes.
     """
-    from scipy import sparse
     from sklearn.linear_model import LogisticRegression
 
     if not (won + lost).any():
@@ -143,7 +142,7 @@ def _logistic_weights(inputs: Any, won: Any, lost: Any) -> Floats:
     rows = np.concatenate([[0, 0], wins, losses])  # two rows of no weight: both outcomes must occur
     outcomes = np.repeat([0, 1, 1, 0], [1, 1, len(wins), len(losses)])
     weights = np.concatenate([[0, 0], won[wins], lost[losses]])
-    solver = "newton-cg" if sparse.issparse(inputs) else "newton-cholesky"
+    solver = "newton-cg" if inputs.shape[1] > 500 else "newton-cholesky"
     model = LogisticRegression(C=100, fit_intercept=False, solver=solver, tol=1e-9, max_iter=500)
     return model.fit(inputs[rows], outcomes, weights).coef_[0]
 

@@ -143,6 +143,7 @@ class Metric:
     typical: str = "mean"  # what B guesses for a group: "mean", "median" or the "strong" baseline
     undefined: str = "it is not finite on the test rows"
     needs_probabilities: bool = False
+    of_labels: bool = False  # whether it looks only at the class that is chosen
 
     def score(self, y: Floats, predicted: Floats, strata: Ints | None = None) -> float:
         strata = np.zeros(len(y), np.intp) if strata is None else strata
@@ -162,6 +163,10 @@ def _of_classes(name: str, statistic: Any, *scales: str) -> Metric:
     return Metric(name, statistic, scales, (0, 1), undefined="one class fills the test rows")
 
 
+def _of_labels(name: str, statistic: Any, *scales: str) -> Metric:
+    return replace(_of_classes(name, statistic, *scales), of_labels=True)
+
+
 _PRIORS = ("shares", "shares over root prior", "shares over prior")
 METRICS = {
     metric.name: metric
@@ -179,16 +184,17 @@ METRICS = {
         _error("mse", lambda y, p: mean_of((y - p) ** 2), "means"),
         _error("rmse", lambda y, p: mean_of((y - p) ** 2, 0.5), "means"),
         replace(
-            _error("mae", lambda y, p: mean_of(np.abs(y - p)), "medians", "means"), typical="median"
+            _error("mae", lambda y, p: mean_of(np.abs(y - p)), "ranks", "medians", "means"),
+            typical="median",
         ),
         replace(
             _error("km", lambda y, p: mean_of(sphere.distance(y, p)), "sphere medians", "sphere"),
             typical="median",
             bounds=(0, 20_016),
         ),
-        _of_classes("accuracy", _accuracy, "shares"),
-        _of_classes("balanced_accuracy", _balanced_accuracy, "shares over prior"),
-        _of_classes("f1_macro", _f1_macro, *_PRIORS),
+        _of_labels("accuracy", _accuracy, "shares"),
+        _of_labels("balanced_accuracy", _balanced_accuracy, "shares over prior"),
+        _of_labels("f1_macro", _f1_macro, *_PRIORS),
         _of_classes("auroc", partial(_one_against_rest, precision=False), "means"),
         _of_classes("average_precision", partial(_one_against_rest, precision=True), "means"),
         Metric(
@@ -214,7 +220,7 @@ def _direction(metric: Metric, y: Floats) -> int:
                 perfect, other = metric.score(y, y), metric.score(y, wrong)
         except Exception as error:  # the user's own code
             raise InputError(f"the `metric` function failed on the target: {error}") from error
-        if abs(perfect - other) > 1e-9 * (min(y.std(), 1) + min(abs(perfect), abs(other))):
+        if abs(perfect - other) > 1e-9 * (min(y.var(), 1) + min(abs(perfect), abs(other))):
             return 1 if perfect > other else -1
     raise InputError(
         "the `metric` function scores the truth no better or worse than a shuffle of it, so its "
@@ -229,6 +235,7 @@ def choose_metric(chosen: Any, target: Target) -> Metric:
             getattr(chosen, "__name__", "custom"),
             _by_rows(partial(_users_function, chosen, target.classes), builtin=False),
             _PRIORS if target.classes else ("means", "medians", "ranks"),
+            of_labels=bool(target.classes),
         )
         return replace(metric, sign=_direction(metric, target.values))
     if chosen is None:
@@ -239,9 +246,9 @@ def choose_metric(chosen: Any, target: Target) -> Metric:
     return METRICS[chosen]
 
 
-def check_headline(headline: Any, metric: Metric) -> None:
+def check_headline(headline: Any, metric: Metric, whose: str = "") -> None:
     low, high = metric.bounds
     require(
         isinstance(headline, Real) and math.isfinite(headline) and low <= float(headline) <= high,
-        f"a `headline` in {metric.name} lies between {low} and {high}, not {headline!r}",
+        f"a `headline` in {metric.name} lies between {low} and {high}, not {headline!r}{whose}",
     )

@@ -82,10 +82,14 @@ def as_probabilities(values: Floats, floor: float) -> Floats:
 
 
 def shares(design: Design, y: Floats, fit: Ints, rows: Ints, power: float = 0) -> Floats:
-    """Shrunken class shares, over a power of the prior. A class never seen has half a row."""
-    floor, prior = 0.5 / len(y), y.mean(0)
-    found = as_probabilities(_means(design, y, fit, rows, pooled=True), floor)
-    return found / np.where(prior > 0, prior, 1) ** power
+    """Shrunken class shares, over a power of the prior. A class never seen has half a row.
+
+    A row of which nothing was seen gets the prior, as it does from the paper's baseline.
+    """
+    found, prior = _means(design, y, fit, rows, pooled=True), y.mean(0)
+    if not design.knows_more and not design.parents.any():
+        found[~np.isin(design.groups[rows], design.groups[fit])] = prior
+    return as_probabilities(found, 0.5 / len(y)) / np.where(prior > 0, prior, 1) ** power
 
 
 SCALES: dict[str, Callable[[Design, Floats, Ints, Ints], Floats]] = {

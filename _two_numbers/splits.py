@@ -135,7 +135,10 @@ def paired_partitions(pairs: Iterable[Any], n_rows: int) -> list[Partition]:
         tested[held] = True
         found[-1].append(Fold(held, n_rows, None if len(fit) + len(held) == n_rows else fit))
     require(found[0], "`folds` holds no splits; a generator can be used only once")
-    return [Partition(folds, np.arange(len(folds))) for folds in found]
+    partitions = [Partition(folds, np.arange(len(folds))) for folds in found]
+    if all(np.array_equal(each.tested, partitions[0].tested) for each in partitions):
+        return partitions
+    return [Partition([fold]) for folds in found for fold in folds]  # splits drawn one by one
 
 
 def splitter_partitions(splitter: Any, X: Any, y: Any, groups: Any) -> list[Partition]:

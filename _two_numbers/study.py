@@ -43,6 +43,7 @@ from _two_numbers.splits import (
     training_mask,
 )
 from _two_numbers.targets import (
+    CLASS_METRICS,
     Target,
     check_classes,
     covariate_notes,
@@ -74,12 +75,29 @@ class Call:
     n_jobs: int | None = None
     progress: bool | None = None
     options: Options = field(default_factory=Options)
+    target: Target | None = (
+        None  # `y` as already read, for a task that shares a benchmark's classes
+    )
 
     @classmethod
     def of(cls, y: Any, g: Any, train: Any, **named: Any) -> Call:
         """From keywords, which may name data or options."""
         options = {f.name: named.pop(f.name) for f in fields(Options) if f.name in named}
+        if unknown := named.keys() - ({f.name for f in fields(cls)} - {"options", "target"}):
+            raise TypeError(f"unexpected keyword argument {listing(unknown)}")
         return cls(y, g, train, options=Options(**options), **named)
+
+    def with_columns_as_models(self) -> Call:
+        """A frame of predictions or scores of one column of numbers holds a model a column."""
+        name, given = ("pred", self.pred) if self.score is None else ("score", self.score)
+        if not isinstance(given, pd.DataFrame) or given.shape[1] == 1:
+            return self
+        y = as_frame(self.y, "y")
+        is_classes = kind_of(y.iloc[:, 0]) == "labels" or self.options.metric in CLASS_METRICS
+        if y.shape[1] > 1 or is_classes:
+            return self
+        models: Numbers = {name: dict(given.items())}
+        return replace(self, **models)
 
     @property
     def source(self) -> Any:
@@ -220,7 +238,7 @@ def default_metric(call: Call) -> Any:
 def _target_and_metric(call: Call) -> tuple[Target, Metric]:
     chosen = default_metric(call)
     classifies = callable(chosen) and wants_classes(call.model)
-    target = read_target(call.y, "accuracy" if classifies else chosen)
+    target = call.target or read_target(call.y, "accuracy" if classifies else chosen)
     metric = choose_metric(chosen, target)
     if call.options.headline is not None:
         check_headline(call.options.headline, metric)
@@ -234,11 +252,14 @@ def _target_and_metric(call: Call) -> tuple[Target, Metric]:
     return target, metric
 
 
+def _is_continuous(target: Target) -> bool:
+    return not target.classes and (len(target.names) > 1 or bool((target.values % 1).any()))
+
+
 def _from_splitter(call: Call, target: Target, groups: Labels, units: Labels) -> list[Partition]:
     """The splitter gets the target and the clusters, or else the groups, under their own labels."""
     n_rows, y = len(target.values), target.original
-    continuous = not target.classes and (y.ndim > 1 or bool((y % 1).any()))
-    if continuous and call.pred is None:  # nothing can be stratified on such a target
+    if _is_continuous(target) and call.pred is None:  # nothing can be stratified on it
         y = groups.original
     has_rows = isinstance(call.X, (np.ndarray, pd.DataFrame)) and len(call.X) == n_rows
     arguments = (call.X if has_rows else np.zeros((n_rows, 1)), y, units.original)
@@ -281,8 +302,8 @@ def _check_partitions(
         call.pred is None or len(partitions) == 1,
         "these `folds` hold some rows out more than once, but `pred` has one prediction a row",
     )
-    if len(first.folds) == 1:
-        check_classes(target, first.folds[0].fit, first.held)
+    if not first.tested.all() and (len(first.folds) == 1 or first.mutual):
+        _check_labels_are_shown(target, np.flatnonzero(~first.tested), first.held)
     require_memory(
         8 * _TABLE_COPIES * len(first.held) * target.values.shape[1],
         f"scoring {len(first.held):,} test rows on {target.values.shape[1]:,} axes or classes",
@@ -291,6 +312,14 @@ def _check_partitions(
     for partition in partitions if clusters or call.X is not None else []:
         for fold in partition.folds:
             _check_fold(fold, partition, clusters, call.X is not None)
+
+
+def _check_labels_are_shown(target: Target, fit: Ints, held: Ints) -> None:
+    check_classes(target, fit, held)
+    require(
+        (target.values[held] != -1).any() or (target.values[fit] == -1).any(),
+        "every test row's target is -1, which no training row has; give the hidden labels' values",
+    )
 
 
 def _check_fold(fold: Fold, partition: Partition, clusters: Labels | None, fitted: bool) -> None:
@@ -349,6 +378,11 @@ def _read_design(call: Call, groups: Labels) -> tuple[Design, Numbers, list[str]
     if call.crossed is not None:
         frame = as_frame(call.crossed, "crossed", n_rows)
         crossed = tuple(as_labels(column, "crossed", None).codes for column in columns_of(frame))
+        lone = [name for name, codes in zip(frame, crossed) if codes.max() + 1 == n_rows]
+        require(
+            not lone,
+            f"no label of `crossed` {listing(lone)} occurs twice; amounts go in `covariates`",
+        )
         design, names["crossed"] = replace(design, crossed=crossed), list(frame.columns)
     return design, names, notes
 
@@ -399,6 +433,9 @@ def read_study(call: Call) -> Study:
         "features": _describe(call.X),
         "model": _describe(call.model),
     }
+    notes = [*target.notes, *design_notes]
+    if "Stratified" in type(call.folds).__name__ and _is_continuous(target):
+        notes.append("The target is continuous, so the folds are stratified by the group.")
     return Study(
         call=call,
         task=_across_the_seam(task, np.arange(n_rows)) if target.on_globe else task,
@@ -410,6 +447,6 @@ def read_study(call: Call) -> Study:
         levels={n: as_labels(v, str(n), n_rows, complete=False) for n, v in levels.items()},
         model=model,
         settings=settings,
-        notes=[*target.notes, *design_notes],
+        notes=notes,
         adapters=(_across_the_seam,) if target.on_globe else (),
     )

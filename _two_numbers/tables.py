@@ -139,6 +139,8 @@ def _parse_json(data: bytes, decimal: str) -> Parsed:
             keys.sort(key=int)
     rows = [[column.get(key) for column in columns] for key in keys]
     frame = pd.DataFrame(rows, columns=list(records), dtype=object)
+    if not all(key.isdecimal() for key in keys) and "index" not in frame:  # they name the rows
+        frame.insert(0, "index", keys)
     return Parsed(_as_records(frame), decimal, order_is_known=order_is_known)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -52,6 +52,10 @@ class Target:
     classes: Labels | None
     notes: list[str] = field(default_factory=list)
     on_globe: bool = False  # whether the axes are latitude and longitude
+
+    def take(self, rows: Ints) -> Target:
+        classes = self.classes and replace(self.classes, codes=self.classes.codes[rows])
+        return replace(self, values=self.values[rows], classes=classes)
 
     @property
     def original(self) -> NDArray[Any]:

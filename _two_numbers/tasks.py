@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Number
 from pathlib import Path
@@ -25,6 +25,7 @@ from _two_numbers.inputs import (
 )
 from _two_numbers.splits import holds_index_pairs, training_mask
 from _two_numbers.study import Call
+from _two_numbers.targets import CLASS_METRICS, Target, read_target
 
 _ROW_BY_ROW = ("y", "g", "train", "clusters", "covariates", "crossed", "parent")
 
@@ -52,6 +53,22 @@ def _rows_of(values: Any, name: str, rows: Ints, n_rows: int, tested: Mask | Non
     return take_rows(values, rows)
 
 
+def _shared_classes(call: Call) -> Target | None:
+    """The whole target, if predictions cover all tasks' classes, though a task may lack some."""
+    first = next(iter(call.pred.values())) if isinstance(call.pred, Mapping) else call.pred
+    if first is None:
+        return None
+    y, pred = as_frame(call.y, "y").iloc[:, 0], as_frame(first, "pred")
+    if not (call.options.metric in CLASS_METRICS or kind_of(y) == "labels"):
+        return None
+    is_labels = pred.shape[1] == 1 and pred.iloc[:, 0].dropna().isin(y.unique()).all()
+    return (
+        read_target(call.y, call.options.metric)
+        if is_labels or pred.shape[1] == y.nunique()
+        else None
+    )
+
+
 def calls_by_task(call: Call, task: Any) -> dict[Any, Call]:
     """Each task's name, in order of appearance, and the call on its rows."""
     call.check_alignment(task=task)
@@ -63,11 +80,13 @@ def calls_by_task(call: Call, task: Any) -> dict[Any, Call]:
     is_rule = isinstance(call.folds, Number) or hasattr(call.folds, "get_n_splits")
     names = [*_ROW_BY_ROW, "X", "score"] if is_rule else [*_ROW_BY_ROW, "X", "score", "folds"]
     members = np.split(np.argsort(tasks.codes, kind="stable"), np.bincount(tasks.codes).cumsum())
+    whole = _shared_classes(call)
     return {
         name: replace(
             call,
             **{key: _rows_of(getattr(call, key), key, rows, n_rows) for key in names},
             pred=_rows_of(call.pred, "pred", rows, n_rows, tested),
+            target=whole and whole.take(rows),
             n_jobs=None,
             progress=False,
         )
@@ -92,37 +111,62 @@ def _as_table(headline: Any) -> pd.DataFrame:
     return headline.reset_index(allow_duplicates=True) if has_index else headline
 
 
-def _task_column(table: pd.DataFrame, keys: Mapping[str, Any]) -> int | None:
-    """The place of the column that names the most tasks."""
-    hits = [
-        0 if column.dtype.kind == "f" else len(keys.keys() & map(spelling, column.unique()))
-        for column in columns_of(table)
+def _hits(names: Iterable[Any], keys: Mapping[str, Any]) -> int:
+    return len(keys.keys() & set(map(spelling, names)))
+
+
+def _is_remark(column: pd.Series) -> bool:
+    """Whether a column is text through and through, rather than scores with a typo."""
+    return kind_of(column) == "labels" and not column.astype(str).str.match(r"\W?\d").all()
+
+
+def _by_task(table: pd.DataFrame, keys: Mapping[str, Any]) -> tuple[pd.Series, list[pd.Series]]:
+    """The column that names the tasks, and the others. A table of a row a model is turned."""
+    columns = columns_of(table)
+    hits = [0 if c.dtype.kind == "f" else _hits(c.astype(str).unique(), keys) for c in columns]
+    if _hits(table.columns, keys) > max(hits):
+        names = next((column for column in columns if kind_of(column) == "labels"), columns[0])
+        scores = [c for c in columns if c is not names and not _is_row_number(c)]
+        scores = [c for c in scores if spelling(c.name) in keys or kind_of(c) != "labels"]
+        values = np.array([as_numbers(column) for column in scores])
+        models = [pd.Series(column, name=name) for name, column in zip(names, values.T)]
+        return pd.Series([column.name for column in scores], dtype=object), models
+    require(max(hits), f"`headline` names none of the tasks, such as {listing(keys.values(), 3)}")
+    tasks = columns.pop(int(np.argmax(hits)))
+    named = tasks.notna()
+    return tasks[named], [column[named] for column in columns if not _is_row_number(column)]
+
+
+def _is_row_number(column: pd.Series) -> bool:
+    return column.name in ("index", "") and kind_of(column) == "numbers"
+
+
+def _from_long(tasks: pd.Series, others: list[pd.Series]) -> pd.DataFrame:
+    """Tasks by models, from a column of models and one of scores."""
+    models = [c for c in others if _is_remark(c)] or [
+        c for c in others if kind_of(c) == "labels" or not (as_numbers(c) % 1).any()
     ]
-    return int(np.argmax(hits)) if max(hits) else None
-
-
-def _wide(table: pd.DataFrame, place: int) -> pd.DataFrame:
-    """Tasks by models, from a table that is wide already, or long: task, model and score."""
-    tasks, others = table.iloc[:, place], columns_of(table)
-    del others[place]
-    others = [column for column in others if column.name not in ("index", "")] or others
-    text = [column for column in others if kind_of(column) == "labels"]
-    numbers = [column for column in others if kind_of(column) != "labels"]
-    require(numbers, "`headline` holds no column of scores")
-    if not text or (len(numbers) > 1 and tasks.is_unique):
-        scores = pd.DataFrame({column.name: as_numbers(column) for column in others})
-        require(scores.shape[1] == len(others), "two models in `headline` have the same name")
-        twice = tasks[tasks.duplicated()]
-        require(not len(twice), f"`headline` has several rows for {listing(twice.unique())}")
-        return scores.set_axis(tasks.to_numpy(object))
     require(
-        len(text) == 1 and len(numbers) == 1,
-        "a long `headline` table has three columns, for the task, the model and the score, not "
-        + listing(table.columns),
+        len(others) == 2 and len(models) == 1,
+        f"`headline` has several rows for {listing(tasks[tasks.duplicated()].unique(), 3)}, so it "
+        "must be a long table of three columns: the task, the model and the score",
     )
-    keys = pd.MultiIndex.from_arrays([tasks.to_numpy(object), text[0].to_numpy(object)])
+    (scores,) = (column for column in others if column is not models[0])
+    keys = pd.MultiIndex.from_arrays([tasks.to_numpy(object), models[0].to_numpy(object)])
     require(keys.is_unique, f"`headline` has several scores for {listing(keys[keys.duplicated()])}")
-    return pd.Series(as_numbers(numbers[0]), keys).unstack(sort=False)
+    return pd.Series(as_numbers(scores), keys).unstack(sort=False)
+
+
+def _wide(tasks: pd.Series, others: list[pd.Series]) -> pd.DataFrame:
+    """Tasks by models. Columns of remarks beside those of scores are left out."""
+    one_model = len(others) == 2 and any(_is_remark(c) and c.nunique() == 1 for c in others)
+    if one_model or not tasks.is_unique:
+        return _from_long(tasks, others)
+    has_digits = [c for c in others if c.dropna().astype(str).str.match(r"\W?\d").any()]
+    require(has_digits, "`headline` holds no column of scores")
+    scores = pd.DataFrame({column.name: as_numbers(column) for column in has_digits})
+    require(scores.shape[1] == len(has_digits), "two models in `headline` have the same name")
+    return scores.set_axis(tasks.to_numpy(object))
 
 
 def read_published(
@@ -134,13 +178,7 @@ def read_published(
     """
     keys = {spelling(name): name for name in tasks}
     require(len(keys) == len(tasks), "two tasks have names that differ only in case or spacing")
-    table = _as_table(headline)
-    if len(keys.keys() & map(spelling, table.columns)) > len(keys) / 2:  # a row for each model
-        table = table.set_index(table.columns[0]).T.infer_objects().reset_index()
-    place = _task_column(table, keys)
-    require(place is not None, f"`headline` names none of the tasks, such as {listing(tasks, 3)}")
-    table = table[table.iloc[:, place].notna()]
-    wide = _wide(table, place or 0)
+    wide = _wide(*_by_task(_as_table(headline), keys))
     require(
         len(set(map(spelling, wide.index))) == len(wide),
         "two tasks in `headline` have names that differ only in case or spacing",

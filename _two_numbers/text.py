@@ -158,7 +158,7 @@ def _model_name(R: Fields) -> str:
 
 def _strong_lines(R: Fields, what: str) -> Iterator[Line]:
     if differ(R, "B_strong", "B"):
-        gap = f"; H less that = {shown(R, 'gap_strong', '+')}" if "verdict" in R else ""
+        gap = f"; H - strong B = {shown(R, 'gap_strong', '+')}" if "verdict" in R else ""
         yield "", f"{digits(R['B_strong'])}  from the strong baseline, {what}{gap}"
 
 
@@ -225,6 +225,10 @@ def _note_lines(R: Fields) -> Iterator[Line]:
         notes.append(
             "The predictions lose to the global mean; a zero-shot score goes in score= (--score)."
         )
+    if R["settings"].get("score") and "weights" in R and (np.array(R["weights"]) < 0).all():
+        notes.append(
+            "The score runs against the target within groups; if lower is better, negate it."
+        )
     if R["settings"].get("alphas") and np.any(R.get("alpha_at_edge")):
         notes.append("A chosen penalty is at the edge of those given.")
     for name, level in R.get("profile", {}).items():
@@ -260,6 +264,11 @@ def _report(R: Fields) -> Iterator[Paragraph]:
 # ---- Several candidates, groupings or tasks ------------------------------------------------------
 
 
+def _by_chance(R: Fields, count: int) -> str:
+    """How many of `count` intervals would lie above zero by chance."""
+    return f"{count * (1 - R['settings']['confidence']) / 2:.1f}"
+
+
 def _picks(R: Fields, selection: Fields) -> str:
     picks = times_picked(R, selection)
     if len(selection["selected_names"]) == 1:
@@ -284,6 +293,8 @@ def _comparison(R: Fields) -> Iterator[Paragraph]:
         caution = (
             "None is selected: the best in the table was picked on test rows, so is optimistic."
         )
+    if (count := len(R["candidates"])) >= 10:
+        caution += f" By chance, about {_by_chance(R, count)} would read gain or signal."
     yield [("Note", caution), *_footer({**main, "notes": R["notes"]}, _row_units(main))]
 
 
@@ -316,33 +327,47 @@ def _scan(R: Fields) -> Iterator[Paragraph]:
 
 
 def _benchmark_lead(R: Fields) -> Iterator[Line]:
-    tasks, models = counted(R["n_tasks"], "task"), R["models"].values()
-    source = f"mean {metric_with_direction(R)} from {baseline_name(R)} alone, over {tasks}"
-    yield "B", f"{shown(R, 'B')}  {source}"
-    yield from _strong_lines(R, "shrunken")
-    if models:
-        ahead = [M for M in models if M.get("verdict") == EXCEEDS]
-        behind = [M for M in models if M.get("verdict", EXCEEDS) != EXCEEDS]
-        n_ahead, n_behind = (sum(M["resolved"] for M in side) for side in (ahead, behind))
+    models = [M for M in R["models"].values() if "verdict" in M]
+    if len(models) == 1:
+        yield "Verdict", f"On average, {_verdict(models[0])}"
+    elif models:
+        ahead = [M["resolved"] for M in models if M["verdict"] == EXCEEDS]
+        behind = [M["resolved"] for M in models if M["verdict"] != EXCEEDS]
         yield (
             "Verdict",
-            f"B reaches {len(behind)} of {counted(len(models), 'model')} on average "
-            f"({n_behind} resolved), and is exceeded by {len(ahead)} ({n_ahead} resolved).",
+            f"On average, B reaches {len(behind)} of the {len(models)} models ({sum(behind)} "
+            f"resolved); {len(ahead)} do better ({sum(ahead)} resolved).",
         )
+    source = f"{baseline_name(R)} alone, over {counted(R['n_tasks'], 'task')}"
+    yield "B", f"{shown(R, 'B')}  mean {metric_with_direction(R)} from {source}"
+    yield from _strong_lines(R, "shrunken")
+
+
+def _task_rows(R: Fields) -> str:
+    rows, first = counted(R["n_test"], "test row"), next(iter(R["tasks"].values()))
+    if "n_folds" not in first:
+        return rows
+    how = "pooled" if R["settings"]["average"] == "pooled" else "averaged"
+    return f"{rows}; in each task, scores are {how}{_over_folds({**R, **first})[1:]}"
 
 
 def _benchmark(R: Fields) -> Iterator[Paragraph]:
     yield list(_benchmark_lead(R))
     lines = [
         ("Target", _target_name(R)),
-        ("Rows", counted(R["n_test"], "test row")),
+        ("Rows", _task_rows(R)),
         *_dropped_lines(R),
     ]
     if R["models"]:
         yield grids.tasks_grid(R)
-        chance = R["n_tasks"] * (1 - R["settings"]["confidence"]) / 2
-        counts = "Above and below count the tasks on which the gap is resolved"
-        lines.append(("Counts", f"{counts}; chance would give about {chance:.1f} each way."))
+        chance = _by_chance(R, R["n_tasks"])
+        counts = "Above and below count the tasks whose gap is resolved"
+        lines.append(("Counts", f"{counts}; chance would give about {chance} each way."))
+    lines += [
+        ("Note", f"{name}'s H is as published; its predictions give {digits(M['H_computed'])}.")
+        for name, M in R["models"].items()
+        if differ(M, "H_computed", "H")
+    ]
     lines += [("Skipped", f"{name}: {reason}") for name, reason in R["skipped"].items()]
     for key, what in (
         ("published_only", "Published, but not in the data"),

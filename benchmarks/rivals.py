@@ -72,7 +72,7 @@ def shrunken_means(rng: Generator, metric: str) -> tn.Report:
 
 
 def out_of_fold_means(rng: Generator, folds: int) -> tn.Report:
-    data = Data(rng, 20, 6) if folds > 10 else Data(rng)
+    data = Data(rng, 12, 5) if folds > 10 else Data(rng)
     fold, pred = rng.permutation(data.n) % folds, np.empty(data.n)
     for number in range(folds):
         fit = fold != number
@@ -163,7 +163,7 @@ GROUP_ONLY: dict[str, Maker] = {
         for m in ("r2", "pearson", "mse", "rmse")
     },
     "shrunken means, 5 folds": partial(out_of_fold_means, folds=5),
-    "shrunken means, leave-one-out": partial(out_of_fold_means, folds=120),
+    "shrunken means, leave-one-out": partial(out_of_fold_means, folds=60),
     **{
         f"geometric means, {m}": partial(geometric_means, metric=m) for m in ("spearman", "kendall")
     },
@@ -216,7 +216,7 @@ def probe_of_classes(rng: Generator) -> tn.Report:
 
 
 def leave_one_out(rng: Generator) -> tn.Report:
-    data = Data(rng, 8, 10)
+    data = Data(rng, 5, 10)
     return data.report(score=data.noise(), folds=data.n, average="pooled")
 
 
@@ -325,7 +325,7 @@ BLIND_JUDGES: dict[str, Maker] = {
 
 
 def real_signal(rng: Generator, route: str) -> tn.Report:
-    data = Data(rng, 8, 10) if route == "leave-one-out" else Data(rng, 30, 20)
+    data = Data(rng, 5, 10) if route == "leave-one-out" else Data(rng, 30, 20)
     signal = data.noise()
     if route == "classes":
         data.classes(np.outer(signal, [0, 1, 2]))
