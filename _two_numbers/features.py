@@ -252,15 +252,23 @@ class Features:
         self.check(moments)
         return np.maximum(moments[1] - moments[0] ** 2 / len(self.rows), 0)
 
-    def rows_at_once(self, n_columns: int) -> int:
-        """A block for a product with so many columns: in the cache, unless they outweigh it."""
-        return max(arrays.BLOCK // 16 // self.width, min(4 * n_columns, 512))
+    def _scan_for(self, factor: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """Blocks in float64 that fit the cache, unless a wide `factor` calls for taller ones."""
+        size = max(arrays.BLOCK // 16 // self.width, min(4 * factor.shape[1], 512))
+        return self.as_type(float).scan(size=size)
 
     def times(self, weights: Floats) -> Floats:
+        """X weights, in float64."""
         if self.is_sparse:
             return self.sparse() @ weights
-        parts = self.scan(size=self.rows_at_once(weights.shape[1]))
-        return np.vstack([dot(block, weights) for _, block in parts])
+        return np.vstack([dot(block, weights) for _, block in self._scan_for(weights)])
+
+    def transposed_times(self, values: Floats) -> Floats:
+        """X' values, in float64."""
+        total = np.zeros((self.width, values.shape[1]))
+        for rows, block in self._scan_for(values):
+            total += dot(block.T, values[rows])
+        return total
 
 
 def _indexable(data: Any) -> Any:

@@ -75,6 +75,10 @@ class Rotation:
     def turn(self, block: Matrix) -> None:
         subtract_product(block, dot(block, self.left), self.right)
 
+    def forth(self, products: Floats) -> Floats:
+        """X'v for the turned columns, from that for the original ones."""
+        return products - dot(self.right.T.astype(float), dot(self.left.T.astype(float), products))
+
     def back(self, weights: Floats) -> Floats:
         """The weights on the original columns, from those on the turned ones."""
         return weights - dot(self.left.astype(float), dot(self.right.astype(float), weights))
@@ -249,6 +253,12 @@ class GramRoute(DenseRoute):
         slopes = dot(self._loadings(ridge), solutions)
         weights = self.rotation.back(solutions) if self.rotation else solutions
         return Fitted(weights, table[ridge.baseline.codes] + dot(ridge.baseline.basis, slopes))
+
+    def exact_residuals(self, ridge: Ridge, solutions: Floats, penalty: float) -> Floats:
+        assert self.rotation
+        scores = self.features.times(self.rotation.back(solutions))
+        gradients = self.features.transposed_times(ridge.project(ridge.stacked() - scores))
+        return self.rotation.forth(gradients) - penalty * solutions
 
     def left_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Iterator[Floats]:
         """Leaving row i out turns its residual into residual_i / (1 - leverage_i)."""

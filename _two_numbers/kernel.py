@@ -14,11 +14,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from _two_numbers import arrays
-from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots, ratio
+from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots
 from _two_numbers.blas import Matrix, add_gram, dot, subtract_both_ways, symmetric_dot
 from _two_numbers.features import Features
 from _two_numbers.routes import (
-    MARGIN,
     DenseRoute,
     Errors,
     Fitted,
@@ -114,23 +113,13 @@ class KernelRoute(DenseRoute):
     def energy(self, residuals: Floats, penalties: Floats, factor: Cholesky) -> Floats:
         return column_dots(residuals, residuals) * np.ones_like(penalties)
 
-    def polished(self, ridge: Ridge, rhs: Floats, factor: Cholesky) -> tuple[Floats, Floats]:
-        """Correct by the residual in float64, from the features: far cheaper than their kernel.
-
-        The correction is then wrong by about the same share as the solution was.
-        """
-        solutions = factor.solve(rhs)
-        scores = self.fitted(ridge, solutions).scores
-        correction = factor.solve(rhs - ridge.project(scores) - factor.shift * solutions)
-        shares = ratio(column_dots(correction, correction), column_dots(solutions, solutions))
-        return solutions + correction, correction * MARGIN * np.sqrt(np.nan_to_num(shares))
-
     def fitted(self, ridge: Ridge, solutions: Floats) -> Fitted:
-        duals, exact = ridge.project(solutions), self.features.as_type(float)
-        weights = np.zeros((exact.width, duals.shape[1]))
-        for rows, block in exact.scan(size=exact.rows_at_once(duals.shape[1])):
-            weights += dot(block.T, duals[rows])
-        return Fitted(weights, exact.times(weights))
+        weights = self.features.transposed_times(ridge.project(solutions))
+        return Fitted(weights, self.features.times(weights))
+
+    def exact_residuals(self, ridge: Ridge, solutions: Floats, penalty: float) -> Floats:
+        scores = self.fitted(ridge, solutions).scores
+        return ridge.stacked() - ridge.project(scores) - penalty * solutions
 
     def left_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Iterator[Floats]:
         """I - hat = a P (P K P + a I)^-1 P. The factor a cancels in residual / (1 - leverage)."""

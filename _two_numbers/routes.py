@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from _two_numbers import arrays
-from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots
+from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots, ratio
 from _two_numbers.blas import Matrix, dot, routine
 from _two_numbers.effects import LeastSquares
 from _two_numbers.features import Features
@@ -18,6 +18,9 @@ from _two_numbers.solvers import Cholesky, ExtendedKrylov, Imprecise, Spectrum, 
 
 MARGIN = 4  # standard deviations allowed for an error of random sign
 _TIE = 1e-9  # errors that agree this closely are equally good
+# A final fit's energy of error, as a share of the targets' squares and for each row, that moves
+# a gain on a quarter as many rows by 4e-7 (see `doubt`).
+_HARMLESS = 1e-14
 _ITERATE_FROM = 300  # smaller matrices are decomposed faster
 _FIRST_STEPS, _MOST_STEPS = 8, 100
 
@@ -215,6 +218,10 @@ class DenseRoute(Route):
         """The fits that these solutions of the system stand for."""
         raise NotImplementedError
 
+    def exact_residuals(self, ridge: Ridge, solutions: Floats, penalty: float) -> Floats:
+        """b - (A + a I) w in float64, by products with the features instead of their matrix."""
+        raise NotImplementedError
+
     def left_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Iterator[Floats]:
         """Yield (penalties, readouts) sums of squared leave-one-out errors, for blocks of rows."""
         raise NotImplementedError
@@ -229,12 +236,6 @@ class DenseRoute(Route):
         else:
             losses = _held_losses(ridge, system, spectrum, penalties)
         return Errors(losses, np.zeros_like(losses))
-
-    def polished(self, ridge: Ridge, rhs: Floats, factor: Cholesky) -> tuple[Floats, Floats]:
-        """The solutions of a rounded system, and a sample of errors as large as theirs."""
-        solutions = factor.solve(rhs)
-        noise, sizes = self._rounding_residuals(ridge, solutions)
-        return solutions, factor.solve(noise) * sizes
 
     def quadratic_doubt(self, solutions: Floats) -> Floats:
         """For each solution, how far rounding may move its loss when the solution is exact."""
@@ -290,14 +291,34 @@ class DenseRoute(Route):
 
     def fit(self, ridge: Ridge, penalties: Floats) -> Fitted:
         system, solutions, errors = self.system(ridge), [], []
-        for rhs, penalty in zip(np.split(system.rhs, len(penalties), axis=1), penalties):
+        parts = zip(ridge.targets.items(), np.split(system.rhs, len(penalties), axis=1), penalties)
+        for (name, targets), rhs, penalty in parts:
             if self.rounding:
-                found, error = self.polished(ridge, rhs, Cholesky.of(system.matrix, penalty))
+                alone = replace(ridge, targets={name: targets})
+                found, error = self._solve_rounded(alone, system.matrix, rhs, penalty)
                 errors.append(error)
             else:
                 found = solve(system.matrix, rhs, penalty)
             solutions.append(found)
         return self.fitted(ridge, np.hstack(solutions + errors))
+
+    def _solve_rounded(
+        self, ridge: Ridge, matrix: Matrix, rhs: Floats, penalty: float
+    ) -> tuple[Floats, Floats]:
+        """The solutions of a system in float32, and a sample of errors as large as theirs.
+
+        Errors that are likely to show in a gain are corrected once, by the exact residual. The
+        correction is then wrong by about the same share as the solution was.
+        """
+        factor, targets = Cholesky.of(matrix, penalty), ridge.stacked()
+        solutions = factor.solve(rhs)
+        noise, sizes = self._rounding_residuals(ridge, solutions)
+        energy = sizes**2 * self.energy(noise, np.array([penalty]), factor)
+        if (energy <= _HARMLESS * len(targets) * column_dots(targets, targets)).all():
+            return solutions, factor.solve(noise) * sizes
+        correction = factor.solve(self.exact_residuals(ridge, solutions, penalty))
+        shares = ratio(column_dots(correction, correction), column_dots(solutions, solutions))
+        return solutions + correction, correction * MARGIN * np.sqrt(np.nan_to_num(shares))
 
 
 def _held_losses(ridge: Ridge, system: System, spectrum: Spectrum, penalties: Floats) -> Floats:

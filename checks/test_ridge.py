@@ -359,7 +359,7 @@ class Shortcuts(Case):
         one_group = call | {"g": 0 * call["g"]}  # the additive and the joint readout then tie
         self.assertIs(Fit(one_group).tuned_by.dtype, float)
 
-    def test_a_final_fit_that_rounding_could_spoil_is_redone(self):
+    def test_a_fit_that_rounding_could_spoil_is_redone(self):
         call = sample(rows=1500, width=200, axes=1)
         call["X"][:, 100:] = call["X"][:, :100] + call["X"][:, 100:] / 300
         call["X"] = call["X"].astype(np.float32)
@@ -367,6 +367,14 @@ class Shortcuts(Case):
         with mock.patch.object(routes.Errors, "comparable", lambda *_: True):
             fit = Fit(call, alphas=[1e-3])
         self.assertEqual((fit.tuned_by.dtype, fit.fitted_by.dtype), (np.float32, float))
+
+    def test_a_final_fit_is_corrected_by_its_exact_residual(self):
+        for shape in ((2000, 300), (500, 700)):
+            call = synthetic.with_features(*shape, 2, 20, 2)
+            with mock.patch.object(routes.Errors, "comparable", lambda *_: True):
+                fit, exact = Fit(call, alphas=[0.05]), directly(call, alphas=[0.05])
+            self.assertIs(fit.fitted_by.dtype, np.float32)
+            assert_allclose(fit.readouts.standard, exact.readouts.standard, rtol=0, atol=2e-5)
 
     def test_held_out_rows_that_magnify_rounding_are_redone(self):
         call = synthetic.with_features(2000, 300, 2, 20)
