@@ -1,17 +1,18 @@
 """Time two-numbers against the plain method, in one run, and check that the numbers agree.
 
-    python benchmarks/speed.py                 every section
-    python benchmarks/speed.py split judges    some of them
-    python benchmarks/speed.py wide --slow     with the baseline at 4,096 columns: 11 min, 9 GB
+    python benchmarks/speed.py                             every section
+    python benchmarks/speed.py split judges                some of them
+    python benchmarks/speed.py wide --slow                 with the baseline: 11 min and 9 GB more
+    python benchmarks/speed.py neurons --neurons wide.npy  the file that extract_wide.py writes
 
-The plain method (textbook.py) and the real data come from the folder that TWO_NUMBERS_REFERENCE
-names; see docs/performance.md. A time under five seconds is the best of three, on either side.
+The plain method is textbook.py. Real data come from the folder that TWO_NUMBERS_REFERENCE names,
+and rows that need them are left out without it. A time under five seconds is the best of three, on
+either side.
 """
 
 from __future__ import annotations
 
 import argparse
-import importlib
 import os
 import subprocess
 import sys
@@ -26,6 +27,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import synthetic
+import textbook
+from sklearn.linear_model import Ridge, RidgeCV
 
 import two_numbers as tn
 from _two_numbers.columns import report_arguments
@@ -57,8 +60,11 @@ def show(case: str, ours: float, plain: float = 0, *notes: str) -> None:
     print(f"| {case} | {ours:,.3g} s | {against} | {'; '.join(filter(None, notes))} |", flush=True)
 
 
-def textbook(call: Call) -> Any:
-    return importlib.import_module("textbook").report(**call)
+def has_real_data() -> bool:
+    found = (REFERENCE / "data").is_dir()
+    if not found:
+        print(f"left out: rows that need the real data in {REFERENCE / 'data'}", file=sys.stderr)
+    return found
 
 
 def real(name: str) -> pd.DataFrame:
@@ -70,45 +76,94 @@ def agreement(ours: Any, plain: Any) -> str:
     note = f"differs by {max(abs(ours[key] - plain[key]) for key in keys):.0e}"
     keys = [key for key in plain if key.startswith("alpha")]
     others = [plain[key] for key in keys if not np.isclose(ours[key], plain[key])]
-    if others and set(others) <= set(importlib.import_module("textbook").PENALTIES[[0, -1]]):
+    if others and set(others) <= set(textbook.PENALTIES[[0, -1]]):
         return note + ", as the baseline's penalty is at the end of its fixed range"
     return note + (", OTHER PENALTIES" if others else ", same penalties" * bool(keys))
 
 
-def floor(call: Call) -> str:
-    """One bare X'X of the training rows, in float64."""
+def places(name: str) -> Call:
+    table = real(name)
+    return {"y": table[["lat", "lon"]], "g": table.country, "train": table.is_test == 0}
+
+
+def in_products(call: Call, ours: float) -> str:
+    """Our time in bare float64 products of the training rows: X'X, or X X' if that is smaller."""
     if "X" not in call or call["X"].shape[1] < 500:
         return ""
     X = call["X"][call["train"]].astype(float)
-    return f"X'X {timed(lambda: X.T @ X)[0]:.2g} s"
+    name, X = ("X'X", X) if len(X) > X.shape[1] else ("XX'", X.T)
+    product = timed(lambda: X.T @ X)[0]
+    return f"{ours / product:.2f} times the {product:.3g} s of {name}"
 
 
-def race(case: str, call: Call, *, baseline: bool = True, memory: bool = False) -> None:
+def in_ridge_cvs(call: Call, ours: float) -> str:
+    """Our time in runs of scikit-learn's RidgeCV, which gives H alone."""
+    y, train = np.asarray(call["y"]), np.asarray(call["train"])
+    y = y if y.dtype.kind == "f" else pd.get_dummies(y).to_numpy(float)
+    fit, test = (call["X"][rows].astype(float) for rows in (train, ~train))
+    theirs = timed(lambda: RidgeCV(textbook.PENALTIES).fit(fit, y[train]).predict(test))[0]
+    return f"{ours / theirs:.2f} times the {theirs:.3g} s of RidgeCV"
+
+
+def race(
+    case: str, call: Call, *, baseline: bool = True, ridge_cv: bool = False, memory: bool = False
+) -> None:
     work = partial(tn.report, **call)
     ours, report = timed(work)
-    plain, expected = timed(partial(textbook, call)) if baseline else (0, None)
-    same = agreement(report, expected) if baseline else ""
-    show(case, ours, plain, same, floor(call), peak(work) if memory else "")
+    plain, expected = timed(partial(textbook.report, **call)) if baseline else (0, None)
+    notes = [agreement(report, expected) if baseline else "", in_products(call, ours)]
+    notes += [in_ridge_cvs(call, ours) if ridge_cv else "", peak(work) if memory else ""]
+    show(case, ours, plain, *notes)
 
 
-def split(slow: bool) -> None:
-    world, sample = real("world.csv"), real("world_sample.csv")
-    calls = [
-        {"y": t[["lat", "lon"]], "g": t.country, "train": t.is_test == 0} for t in (world, sample)
-    ]
-    race("world.csv, ready predictions", calls[0] | {"pred": world[["p_lat", "p_lon"]]})
-    block = np.load(REFERENCE / "data" / "world_sample_block8.npy")
-    race("world_sample, GPT-2 block 8", calls[1] | {"X": block})
-    race("40,000 x 768", synthetic.with_features(40_000, 768), memory=True)
+def split(args: argparse.Namespace) -> None:
+    if has_real_data():
+        predicted = real("world.csv")[["p_lat", "p_lon"]]
+        race("world.csv, ready predictions", places("world.csv") | {"pred": predicted})
+        block = np.load(REFERENCE / "data" / "world_sample_block8.npy")
+        race(
+            "world_sample, GPT-2 block 8", places("world_sample.csv") | {"X": block}, ridge_cv=True
+        )
+    race("40,000 x 768", synthetic.with_features(40_000, 768), ridge_cv=True, memory=True)
 
 
-def wide(slow: bool) -> None:
+def wide(args: argparse.Namespace) -> None:
     for decay in (1, 0, 2):
+        case, first = f"40,000 x 4,096, decay {decay}", decay == 1
         call = synthetic.with_features(40_000, 4096, decay=decay)
-        race(f"40,000 x 4,096, decay {decay}", call, baseline=slow and decay == 1, memory=decay > 0)
+        race(case, call, baseline=args.slow and first, ridge_cv=first, memory=decay > 0)
 
 
-def predictions(slow: bool) -> None:
+def neurons(args: argparse.Namespace) -> None:
+    if args.neurons is None:
+        print("left out: GPT-2's neurons, which need --neurons", file=sys.stderr)
+    elif has_real_data():
+        call = places("world.csv") | {"X": np.load(args.neurons)}
+        race("world.csv, GPT-2's 3,072 neurons", call, baseline=False, ridge_cv=True, memory=True)
+
+
+def targets(args: argparse.Namespace) -> None:
+    for case, call in (
+        ("2,000 x 768, 1,000 axes", synthetic.with_features(2000, 768, 1000, 20)),
+        ("5,000 x 768, 500 classes", synthetic.with_classes(5000, 768, 500, 20)),
+    ):
+        race(case, call, baseline=False, ridge_cv=True, memory=True)
+
+
+def sparse(args: argparse.Namespace) -> None:
+    call = synthetic.with_words(20_000, 50_000)
+    work, train = partial(tn.report, **call), call["train"]
+    ours, report = timed(work)
+    one = timed(partial(Ridge(report["alpha_additive"]).fit, call["X"][train], call["y"][train]))[0]
+    note = f"{ours / one:.0f} times the {one:.2g} s of a sparse Ridge at the chosen penalty"
+    show("sparse, 20,000 x 50,000", ours, 0, note, peak(work))
+
+
+def kernel(args: argparse.Namespace) -> None:
+    race("20,000 x 16,384", synthetic.with_features(20_000, 16_384), baseline=False)
+
+
+def predictions(args: argparse.Namespace) -> None:
     for rows, axes, groups in (
         (100, 1, 3), (2000, 1, 3), (200_000, 1, 3), (2000, 50, 30), (30_000, 50, 300),
         (300_000, 1, 100_000), (1_000_000, 2, 1000),
@@ -117,7 +172,7 @@ def predictions(slow: bool) -> None:
         race(case, synthetic.grouped(rows, axes, groups))
 
 
-def features(slow: bool) -> None:
+def features(args: argparse.Namespace) -> None:
     for rows, width, axes, groups, decay in (
         (100, 5, 1, 3, 1), (300, 1000, 1, 10, 1), (5000, 300, 50, 50, 1), (200_000, 20, 1, 3, 0),
         (8000, 1600, 1, 100, 0), (8000, 1600, 2, 100, 2), (40_000, 768, 2, 20_000, 1),
@@ -127,7 +182,7 @@ def features(slow: bool) -> None:
         race(case, call, memory=groups > 1000)
 
 
-def growth(slow: bool) -> None:
+def growth(args: argparse.Namespace) -> None:
     def tenfold(case: str, rows: int, prepare: Callable[[int], Call]) -> None:
         small, large = (partial(tn.report, **prepare(n)) for n in (rows, 10 * rows))
         before, after = timed(small)[0], timed(large)[0]
@@ -151,16 +206,16 @@ def growth(slow: bool) -> None:
         show(f"a million test rows, {draws:,} draws", timed(work)[0], 0, peak(work))
 
 
-def protocols(slow: bool) -> None:
-    county = synthetic.with_features(1350, 2000, 1, 50) | {"train": np.arange(1350) % 10 > 0}
-    plain = 200 * timed(partial(textbook, county))[0]
+def protocols(args: argparse.Namespace) -> None:
+    county: Call = synthetic.with_features(1350, 2000, 1, 50) | {"train": np.arange(1350) % 10 > 0}
+    plain = 200 * timed(partial(textbook.report, **county))[0]
     for tuning in ("kfold", "loo"):
         call: Call = county | {"train": None, "folds": 10, "repeats": 20, "tuning": tuning}
         case = f"1,350 x 2,000, 10 folds x 20 repeats, {tuning}"
         show(case, timed(partial(tn.report, **call))[0], plain, "baseline: one fold, scaled by 200")
 
 
-def options(slow: bool) -> None:
+def options(args: argparse.Namespace) -> None:
     def variants(rows: int) -> dict[str, Call]:
         ready, fitted = synthetic.grouped(rows, 2, 40), synthetic.with_features(rows, 64, 2, 40)
         chance = 1 / (1 + np.exp(-ready["pred"][:, 0]))
@@ -188,14 +243,16 @@ def options(slow: bool) -> None:
         show(f"{name}, 100,000 rows", timed(partial(tn.report, **large))[0], 0, note)
 
 
-def heads(slow: bool) -> None:
+def heads(args: argparse.Namespace) -> None:
+    if not has_real_data():
+        return
     table, array = real("legislators.csv"), np.load(REFERENCE / "data" / "legislators_heads.npy")
     X, call = dict(enumerate(array.swapaxes(0, 1))), {"y": table.ideology, "g": table.party}
     loop = [
         call | {"train": table.fold != fold, "X": head} for head in X.values() for fold in (0, 1)
     ]
     ours = timed(lambda: tn.compare(**call, folds=table.fold, X=X))[0]
-    show("144 heads, 2 folds", ours, timed(lambda: [textbook(each) for each in loop])[0])
+    show("144 heads, 2 folds", ours, timed(lambda: [textbook.report(**each) for each in loop])[0])
 
 
 def plain_judge_time(votes: pd.DataFrame, draws: int, sample: int = 100) -> float:
@@ -220,16 +277,28 @@ def plain_judge_time(votes: pd.DataFrame, draws: int, sample: int = 100) -> floa
     return per_question * len(by_question) + per_draw * draws
 
 
-def judges(slow: bool) -> None:
-    bench = real("mt_bench.csv").rename(columns={"gpt4": "judge", "question_id": "question"})
-    arena = synthetic.votes(100_000).assign(question=np.arange(100_000))
-    for case, votes in (("MT-Bench", bench), ("100,000 votes, 100 models", arena)):
-        columns = [votes[name] for name in ("human", "judge", "model_a", "model_b", "question")]
-        work, note = partial(tn.judge_report, *columns), "baseline: 100 questions and draws, scaled"
+def judge_work(votes: pd.DataFrame) -> Callable[[], Any]:
+    names = ("human", "judge", "model_a", "model_b", "question")
+    return partial(tn.judge_report, **{name: votes[name] for name in names})
+
+
+def judges(args: argparse.Namespace) -> None:
+    cases = {}
+    if has_real_data():
+        names = {"gpt4": "judge", "question_id": "question"}
+        cases["MT-Bench"] = real("mt_bench.csv").rename(columns=names)
+    cases["100,000 votes, 100 models"] = synthetic.votes(100_000)
+    for case, votes in cases.items():
+        work, note = judge_work(votes), "baseline: 100 questions and draws, scaled"
         show(case, timed(work)[0], plain_judge_time(votes, 10_000), note, peak(work))
 
 
-def command(slow: bool) -> None:
+def arena(args: argparse.Namespace) -> None:
+    before, after = (timed(judge_work(synthetic.votes(rows)))[0] for rows in (10**5, 10**6))
+    show("a million votes", after, 0, f"{after / before:.1f} times the {before:.2g} s of 100,000")
+
+
+def command(args: argparse.Namespace) -> None:
     def seconds(*words: Any) -> float:
         return timed(
             partial(subprocess.run, list(map(str, words)), check=True, capture_output=True)
@@ -251,8 +320,8 @@ def command(slow: bool) -> None:
             )
             show(f"`{name}`, 100 rows", ours, 0, f"{ours / bare:.2f} times importing pandas")
         synthetic.as_table(synthetic.grouped(1_000_000)).to_csv(csv, index=False)
-        args = tn._parser("").parse_args([str(csv), *ready])
-        ours, bare = timed(partial(report_arguments, args))[0], timed(partial(pd.read_csv, csv))[0]
+        typed = tn._parser("").parse_args([str(csv), *ready])
+        ours, bare = timed(partial(report_arguments, typed))[0], timed(partial(pd.read_csv, csv))[0]
         show("reading and checking a million rows", ours, 0, f"{ours / bare:.2f} times read_csv")
         show("command, a million rows", seconds(program, csv, *ready))
         call = synthetic.with_features(40_000, 768)
@@ -273,6 +342,10 @@ SECTIONS = {
     for f in (
         split,
         wide,
+        neurons,
+        targets,
+        sparse,
+        kernel,
         predictions,
         features,
         growth,
@@ -280,6 +353,7 @@ SECTIONS = {
         options,
         heads,
         judges,
+        arena,
         command,
     )
 }
@@ -291,15 +365,13 @@ def main() -> None:
     )
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--slow", action="store_true", help="run the baseline at 4,096 columns")
+    parser.add_argument("--neurons", type=Path, help="the file that extract_wide.py wrote")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}")
-    if not (REFERENCE / "textbook.py").exists():
-        parser.error(f"no textbook.py in {REFERENCE}; set TWO_NUMBERS_REFERENCE")
-    sys.path.append(str(REFERENCE))
     print("| Case | Ours | Baseline | Ratio | Notes |\n|---|---|---|---|---|")
     for name in args.sections or SECTIONS:
-        SECTIONS[name](args.slow)
+        SECTIONS[name](args)
 
 
 if __name__ == "__main__":

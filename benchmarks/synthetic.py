@@ -48,9 +48,9 @@ def with_features(
     return call | {"X": X}
 
 
-def with_classes(rows: int, width: int, classes: int) -> dict[str, Any]:
+def with_classes(rows: int, width: int, classes: int, groups: int) -> dict[str, Any]:
     """The same with a class for a target: the largest of that many axes."""
-    call = with_features(rows, width, classes)
+    call = with_features(rows, width, classes, groups)
     return call | {"y": np.char.add("class ", call["y"].argmax(1).astype(str))}
 
 
@@ -78,7 +78,7 @@ def votes(rows: int, models: int = 100) -> pd.DataFrame:
     for voter in ("human", "judge"):
         margin = lead + rng.normal(size=rows)
         table[voter] = np.select([margin > 0.2, margin < -0.2], ["model_a", "model_b"], "tie")
-    return table
+    return table.assign(question=np.arange(rows))
 
 
 def as_table(call: dict[str, Any]) -> pd.DataFrame:
