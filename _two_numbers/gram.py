@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,21 +13,17 @@ from _two_numbers.blas import (
     Matrix,
     add_gram,
     dot,
-    routine,
     subtract_both_ways,
-    subtract_product,
     symmetric_dot,
-    triangular_solve,
 )
 from _two_numbers.features import Features
+from _two_numbers.rounding import Products, Rotation, huge_directions
 from _two_numbers.routes import (
     MARGIN,
     DenseRoute,
     Fitted,
-    Products,
     Ridge,
     System,
-    huge_directions,
     penalty_blocks,
 )
 from _two_numbers.solvers import Cholesky, Spectrum
@@ -40,6 +35,7 @@ class GramSystem(System):
 
     matrix: Matrix
     rhs: Floats
+    diagonal: Floats
     held_matrix: Matrix | None = None
     held_rhs: Floats | None = None
 
@@ -47,41 +43,6 @@ class GramSystem(System):
         assert self.held_matrix is not None and self.held_rhs is not None
         images = symmetric_dot(self.held_matrix, vectors)
         return dot(vectors.T, images), dot(vectors.T, self.held_rhs)
-
-
-@dataclass(frozen=True)
-class Rotation:
-    """The orthogonal matrix I - left @ right, which turns some directions into the first columns.
-
-    Ridge regression is the same in any rotation, but rounding is not. An entry of X'X is rounded
-    in proportion to its two columns. A huge direction that is spread over all columns blurs every
-    entry; in a column of its own it blurs nothing else.
-    """
-
-    left: Matrix
-    right: Matrix
-
-    @classmethod
-    def onto(cls, directions: Floats, dtype: Any) -> Rotation:
-        """The reflections Y of a QR factorisation multiply to I - Y T Y', where the inverse of T
-        is the upper triangle of Y'Y with its diagonal halved.
-        """
-        mirrors = np.tril(routine("geqrf")(directions)[0], -1) + np.eye(*directions.shape)
-        overlaps = dot(mirrors.T, mirrors)
-        inverse = np.triu(overlaps) - np.diag(overlaps.diagonal()) / 2
-        right = triangular_solve(inverse.T, mirrors.T, transposed=True)
-        return cls(mirrors.astype(dtype), right.astype(dtype, order="C"))
-
-    def turn(self, block: Matrix) -> None:
-        subtract_product(block, dot(block, self.left), self.right)
-
-    def forth(self, products: Floats) -> Floats:
-        """X'v for the turned columns, from that for the original ones."""
-        return products - dot(self.right.T.astype(float), dot(self.left.T.astype(float), products))
-
-    def back(self, weights: Floats) -> Floats:
-        """The weights on the original columns, from those on the turned ones."""
-        return weights - dot(self.left.astype(float), dot(self.right.astype(float), weights))
 
 
 def _add_by(sums: Floats, codes: Ints, block: Matrix) -> None:
@@ -211,7 +172,7 @@ class GramRoute(DenseRoute):
         if held is None:
             for groups, means, _ in self._group_means(ridge):
                 add_gram(matrix, means * np.sqrt(baseline.counts[groups])[:, None], -1)
-            return GramSystem(matrix, rhs)
+            return GramSystem(matrix, rhs, self.diagonal)
 
         rows = ridge.held_rows
         codes, basis, targets = (
@@ -237,7 +198,7 @@ class GramRoute(DenseRoute):
                 rest -= dot(basis_sums[groups][some], loadings)
             subtract_both_ways(held_matrix, means, rest)
             held_rhs -= dot(target_sums[groups][some].T, means)
-        return GramSystem(matrix, rhs, held_matrix, held_rhs.T)
+        return GramSystem(matrix, rhs, self.diagonal, held_matrix, held_rhs.T)
 
     def energy(self, residuals: Floats, penalties: Floats, factor: Cholesky) -> Floats:
         """r' (A + a I)^-1 r is at most r'r / a, and max(1, shift / a) r' (A + shift I)^-1 r."""
@@ -248,17 +209,17 @@ class GramRoute(DenseRoute):
         """The loss includes w'H w, and the held fold's matrix H is rounded like the other."""
         return MARGIN * self.rounding * column_dots(self.diagonal[:, None] * solutions, solutions)
 
-    def fitted(self, ridge: Ridge, solutions: Floats) -> Fitted:
+    def fitted(self, ridge: Ridge, system: System, solutions: Floats) -> Fitted:
         table = np.vstack([dot(means, solutions) for _, means, _ in self._group_means(ridge)])
         slopes = dot(self._loadings(ridge), solutions)
         weights = self.rotation.back(solutions) if self.rotation else solutions
         return Fitted(weights, table[ridge.baseline.codes] + dot(ridge.baseline.basis, slopes))
 
-    def exact_residuals(self, ridge: Ridge, solutions: Floats, penalty: float) -> Floats:
+    def exact_residuals(self, ridge: Ridge, system: System, solutions: Floats) -> Floats:
         assert self.rotation
         scores = self.features.times(self.rotation.back(solutions))
         gradients = self.features.transposed_times(ridge.project(ridge.stacked() - scores))
-        return self.rotation.forth(gradients) - penalty * solutions
+        return self.rotation.forth(gradients)
 
     def left_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Iterator[Floats]:
         """Leaving row i out turns its residual into residual_i / (1 - leverage_i)."""

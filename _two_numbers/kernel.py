@@ -10,18 +10,26 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from _two_numbers import arrays
 from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots
-from _two_numbers.blas import Matrix, add_gram, dot, subtract_both_ways, symmetric_dot
+from _two_numbers.blas import (
+    Matrix,
+    add_gram,
+    dot,
+    subtract_both_ways,
+    subtract_product,
+    symmetric_dot,
+)
 from _two_numbers.features import Features
+from _two_numbers.rounding import Products, Rotation, huge_directions
 from _two_numbers.routes import (
     DenseRoute,
     Errors,
     Fitted,
-    Products,
     Ridge,
     Route,
     System,
@@ -36,9 +44,14 @@ _MOST_PRODUCTS = 20_000  # for one sparse system
 
 @dataclass(frozen=True)
 class Kernel:
-    """X X', with both triangles."""
+    """X X' = matrix + huge huge'. The matrix has both triangles.
+
+    Under float32, `huge` holds the rows' scores on a few leading directions, whose rounding would
+    blur the rest. Under float64 it has no columns.
+    """
 
     matrix: Matrix
+    huge: Floats
     rounding: float
 
     @classmethod
@@ -48,8 +61,13 @@ class Kernel:
             np.zeros((size, size), features.dtype, "F"),
             Products(size, features.dtype),
         )
+        directions = huge_directions(features) if products.inexact else None
+        huge = np.empty((size, 0)) if directions is None else features.times(directions)
         for columns in blocks(features.width, max(512, arrays.BLOCK // size)):
-            block = features.read(ALL, columns).T
+            block = features.read(ALL, columns)
+            if directions is not None:
+                subtract_product(block, huge, directions[columns].T)
+            block = block.T
             add_gram(matrix, block)
             products.add(block)
         rounding = products.rounding(matrix)
@@ -57,7 +75,7 @@ class Kernel:
         for part in blocks(size, 256):
             matrix[part, part] += np.tril(matrix[part, part], -1).T
             matrix[part, part.stop :] = matrix[part.stop :, part].T
-        return cls(matrix.T, rounding)
+        return cls(matrix.T, huge, rounding)
 
     def between(self, rows: Ints, columns: Ints) -> Matrix:
         found = np.empty((len(rows), len(columns)), self.matrix.dtype)
@@ -68,14 +86,23 @@ class Kernel:
 
 @dataclass
 class KernelSystem(System):
+    """`held_kernel` and `held_huge` are the held rows' parts, less the baseline's prediction."""
+
     matrix: Matrix
     rhs: Floats
+    diagonal: Floats
     ridge: Ridge
-    held_kernel: Matrix  # (held rows, fitted rows), less the baseline's prediction of it
+    rotation: Rotation | None
+    huge: Floats
+    held_kernel: Matrix
+    held_huge: Floats
+
+    def duals(self, solutions: Floats) -> Floats:
+        return self.ridge.project(self.rotation.back(solutions) if self.rotation else solutions)
 
     def held_moments(self, vectors: Floats) -> tuple[Floats, Floats]:
-        predicted = dot(self.held_kernel, self.ridge.project(vectors)).astype(float)
-        targets = self.ridge.stacked(self.ridge.held_rows)
+        duals, targets = self.duals(vectors), self.ridge.stacked(self.ridge.held_rows)
+        predicted = dot(self.held_kernel, duals) + dot(self.held_huge, dot(self.huge.T, duals))
         return dot(predicted.T, predicted), dot(predicted.T, targets)
 
 
@@ -83,20 +110,18 @@ class KernelRoute(DenseRoute):
     """`places` says where the rows of `features` are in the kernel, which may hold others too."""
 
     shift = 1e-7  # the bounds here gain nothing from a lower one
+    floor = 1 / 16
 
     def __init__(self, features: Features, kernel: Kernel, places: Ints) -> None:
         self.features, self.kernel, self.places = features, kernel, places
         self.rounding = kernel.rounding
-        self.diagonal = kernel.matrix.diagonal()[places].astype(float)
-
-    def diagonal_of(self, ridge: Ridge) -> Floats:
-        return self.diagonal[ridge.baseline.fit]
 
     def system(self, ridge: Ridge) -> System:
         """P = I - U U', with U an orthonormal basis of the baseline's columns.
 
         So P K P + c U U' = K - U W' - W U', with W = K U - U (U'K U + c I) / 2. The term in c
         changes no solution, as P removes it, and keeps rounding from being divided by a alone.
+        The huge part is added after a rotation that confines it to one corner.
         """
         baseline, fit, held = ridge.baseline, ridge.baseline.fit, ridge.held_rows
         matrix = self.kernel.between(self.places[fit], self.places[fit]).T
@@ -106,20 +131,31 @@ class KernelRoute(DenseRoute):
         image = symmetric_dot(matrix, span)
         held_kernel = self.kernel.between(self.places[held], self.places[fit])
         held_kernel -= dot(image, baseline.predict(span, held).T).T
-        middle = dot(span.T, image) + self.diagonal.mean() * np.eye(span.shape[1])
+        diagonal = matrix.diagonal().astype(float)
+        middle = dot(span.T, image) + diagonal.mean() * np.eye(span.shape[1])
         subtract_both_ways(matrix, span.T, (image - dot(span, middle) / 2).T)
-        return KernelSystem(matrix, ridge.stacked(fit), ridge, held_kernel)
+
+        huge = baseline.residuals(self.kernel.huge[self.places])
+        rhs, rotation = ridge.stacked(fit), None
+        if count := huge.shape[1]:
+            rotation = Rotation.onto(huge[fit], float)
+            rotation.turn_both_sides(matrix)
+            rhs, corner = rotation.forth(rhs), rotation.forth(huge[fit])[:count]
+            matrix[:count, :count] += dot(corner, corner.T)
+            diagonal[:count] += column_dots(corner.T, corner.T)
+        parts = (rotation, huge[fit], held_kernel, huge[held])
+        return KernelSystem(matrix, rhs, diagonal, ridge, *parts)
 
     def energy(self, residuals: Floats, penalties: Floats, factor: Cholesky) -> Floats:
         return column_dots(residuals, residuals) * np.ones_like(penalties)
 
-    def fitted(self, ridge: Ridge, solutions: Floats) -> Fitted:
-        weights = self.features.transposed_times(ridge.project(solutions))
+    def fitted(self, ridge: Ridge, system: Any, solutions: Floats) -> Fitted:
+        weights = self.features.transposed_times(system.duals(solutions))
         return Fitted(weights, self.features.times(weights))
 
-    def exact_residuals(self, ridge: Ridge, solutions: Floats, penalty: float) -> Floats:
-        scores = self.fitted(ridge, solutions).scores
-        return ridge.stacked() - ridge.project(scores) - penalty * solutions
+    def exact_residuals(self, ridge: Ridge, system: Any, solutions: Floats) -> Floats:
+        scores = self.fitted(ridge, system, solutions).scores
+        return system.rotation.forth(ridge.stacked() - ridge.project(scores))
 
     def left_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Iterator[Floats]:
         """I - hat = a P (P K P + a I)^-1 P. The factor a cancels in residual / (1 - leverage)."""

@@ -69,8 +69,9 @@ class Source:
         wide = _is_wide(len(self.features.rows), self.features.width)
         return wide and self.n_folds > 1 and not self.options.standardize
 
-    def has_kernel(self, dtype: Any) -> bool:
-        return dtype in self._kernels
+    def numbers_to_build(self, dtype: Any) -> int:
+        """The size of the shared kernel, or zero once it exists."""
+        return 0 if dtype in self._kernels else len(self.features.rows) ** 2
 
     def kernel(self, dtype: Any) -> Kernel:
         if dtype not in self._kernels:
@@ -198,11 +199,7 @@ class Solver:
             # What the route keeps, and then a system with its factor or its eigenvectors.
             kept = n_rows**2 if self.wide else (INNER_FOLDS + 2) * width**2
             if shared:
-                kept = (
-                    0
-                    if self.source.has_kernel(method.dtype)
-                    else len(self.source.features.rows) ** 2
-                )
+                kept = self.source.numbers_to_build(method.dtype)
             needed = np.dtype(method.dtype).itemsize * (kept + (2 if iterated else 4) * size**2)
             needed += 8 * size * columns * (600 if iterated else 6 if self.wide else 36)
         what = f"readouts of {columns // 2:,} axes or classes from {width:,} features"

@@ -11,7 +11,7 @@ import numpy as np
 
 from _two_numbers import arrays
 from _two_numbers.arrays import ALL, Floats, Ints, blocks, column_dots, ratio
-from _two_numbers.blas import Matrix, dot, routine
+from _two_numbers.blas import Matrix, dot
 from _two_numbers.effects import LeastSquares
 from _two_numbers.features import Features
 from _two_numbers.solvers import Cholesky, ExtendedKrylov, Imprecise, Spectrum, solve
@@ -158,53 +158,21 @@ class System:
 
     matrix: Matrix
     rhs: Floats
+    diagonal: Floats  # of the matrix before any centring, which sets the size of its rounding
 
     def held_moments(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Z'Z and Z'targets, where Z is what each vector predicts on the held fold."""
         raise NotImplementedError
 
 
-def huge_directions(features: Features) -> Floats:
-    """(d, a few): an orthonormal basis of the leading principal directions of a sample of rows."""
-    count = min(32, max(1, min(features.width, len(features.rows)) // 96))
-    sample = features.as_type(float).sample(8 * count)
-    leading = Spectrum.of(dot(sample, sample.T), sample).loadings[: -count - 1 : -1]
-    return routine("orgqr")(*routine("geqrf")(leading.T)[:2])[0]
-
-
-class Products:
-    """A sum of products block' block, with a few entries also in float64 to measure its rounding.
-
-    Entry (i, j) of the sum S is off by about `rounding` * sqrt(S_ii S_jj).
-    """
-
-    def __init__(self, size: int, dtype: Any) -> None:
-        self.inexact = dtype == np.float32
-        self.picks = np.arange(0, size, max(1, size // 32))
-        self.exact = np.zeros((len(self.picks),) * 2)
-
-    def add(self, block: Matrix) -> None:
-        if self.inexact:
-            picked = block[:, self.picks].astype(float)
-            self.exact += dot(picked.T, picked)
-
-    def rounding(self, total: Matrix) -> float:
-        if not self.inexact:
-            return 0.0
-        if not np.isfinite(total.diagonal()).all():
-            raise Imprecise("the squares overflow")
-        norms = np.sqrt(np.where(self.exact.diagonal() > 0, self.exact.diagonal(), np.inf))
-        errors = (total[np.ix_(self.picks, self.picks)] - self.exact) / np.outer(norms, norms)
-        measured = np.sqrt(np.mean(errors[np.tril_indices(len(norms))] ** 2))
-        return max(float(measured), 2.0**-24)  # later steps round every entry again
-
-
 class DenseRoute(Route):
     """A route through a Gram or kernel matrix."""
 
     rounding: float  # see `Products`
-    diagonal: Floats  # of the matrix before any centring, which sets the size of its rounding
     shift = 1e-10  # of the trace, for the factor that grows a basis
+    # A product with the matrix adds up `size` terms and rounds after each, so a residual's energy
+    # stops falling at up to floor * size times that of the matrix's own rounding.
+    floor = 1 / 2
     steps = _FIRST_STEPS  # that the last basis needed; the next is first looked at there
 
     def system(self, ridge: Ridge) -> System:
@@ -214,12 +182,12 @@ class DenseRoute(Route):
         """A bound on the energy (see `doubt`) of solutions that leave these residuals."""
         raise NotImplementedError
 
-    def fitted(self, ridge: Ridge, solutions: Floats) -> Fitted:
+    def fitted(self, ridge: Ridge, system: System, solutions: Floats) -> Fitted:
         """The fits that these solutions of the system stand for."""
         raise NotImplementedError
 
-    def exact_residuals(self, ridge: Ridge, solutions: Floats, penalty: float) -> Floats:
-        """b - (A + a I) w in float64, by products with the features instead of their matrix."""
+    def exact_residuals(self, ridge: Ridge, system: System, solutions: Floats) -> Floats:
+        """b - A w in float64, by products with the features instead of their matrix."""
         raise NotImplementedError
 
     def left_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Iterator[Floats]:
@@ -241,25 +209,22 @@ class DenseRoute(Route):
         """For each solution, how far rounding may move its loss when the solution is exact."""
         return np.zeros(solutions.shape[1])
 
-    def _rounding_residuals(self, ridge: Ridge, solutions: Floats) -> tuple[Floats, Floats]:
+    def _rounding_residuals(self, system: System, solutions: Floats) -> tuple[Floats, Floats]:
         """A column, and its multiple for each solution w, that is like the residual E w.
 
         With D the diagonal, the matrix is off by an E whose entries have random signs and the
         size rounding * sqrt(D_i D_j). So E w is like sqrt(D) times random signs, scaled by
         rounding * sqrt(w'D w).
         """
-        diagonal = self.diagonal_of(ridge)[:, None]
+        diagonal = system.diagonal[:, None]
         noise = np.sqrt(diagonal) * np.random.default_rng(0).choice([-1, 1], diagonal.shape)
         return noise, self.rounding * np.sqrt(column_dots(diagonal * solutions, solutions))
 
-    def diagonal_of(self, ridge: Ridge) -> Floats:
-        return self.diagonal
-
-    def _factor(self, matrix: Matrix) -> Cholesky:
+    def _factor(self, system: System) -> Cholesky:
         """With a shift at the foot of the lattice if rounding allows, which tightens the bounds."""
         while True:
             try:
-                return Cholesky.of(matrix, self.shift * self.diagonal.sum() or 1.0)
+                return Cholesky.of(system.matrix, self.shift * system.diagonal.sum() or 1.0)
             except Imprecise:
                 if self.shift > 1e-6:
                     raise
@@ -270,7 +235,7 @@ class DenseRoute(Route):
     ) -> Errors:
         """Grow a basis until its residuals are small enough, or are all due to rounding."""
         size, width = system.rhs.shape
-        factor = self._factor(system.matrix)
+        factor = self._factor(system)
         most = min(_MOST_STEPS, size // (3 * width))
         krylov = ExtendedKrylov(system.matrix, factor, system.rhs, most)
         steps = min(self.steps, most)
@@ -279,11 +244,10 @@ class DenseRoute(Route):
             spectrum, solutions, residuals = krylov.solve(penalties)
             losses = _held_losses(ridge, system, spectrum, penalties)
             unsolved = ridge.by_readout(self.energy(residuals, np.repeat(penalties, width), factor))
-            noise, sizes = self._rounding_residuals(ridge, solutions)
+            noise, sizes = self._rounding_residuals(system, solutions)
             rounded = ridge.by_readout(sizes**2) * self.energy(noise, penalties, factor)[:, None]
             solved = doubt(ridge, unsolved, losses) <= allowance(losses, tolerance)
-            # A product with the matrix adds up `size` terms, and rounds after each.
-            if (solved | (unsolved <= size / 2 * rounded)).all() or steps == most:
+            if (solved | (unsolved <= self.floor * size * rounded)).all() or steps == most:
                 self.steps = steps
                 doubts = doubt(ridge, unsolved + rounded, losses)
                 return Errors(losses, doubts + ridge.by_readout(self.quadratic_doubt(solutions)))
@@ -295,28 +259,30 @@ class DenseRoute(Route):
         for (name, targets), rhs, penalty in parts:
             if self.rounding:
                 alone = replace(ridge, targets={name: targets})
-                found, error = self._solve_rounded(alone, system.matrix, rhs, penalty)
+                found, error = self._solve_rounded(alone, system, rhs, penalty)
                 errors.append(error)
             else:
                 found = solve(system.matrix, rhs, penalty)
             solutions.append(found)
-        return self.fitted(ridge, np.hstack(solutions + errors))
+        return self.fitted(ridge, system, np.hstack(solutions + errors))
 
     def _solve_rounded(
-        self, ridge: Ridge, matrix: Matrix, rhs: Floats, penalty: float
+        self, ridge: Ridge, system: System, rhs: Floats, penalty: float
     ) -> tuple[Floats, Floats]:
         """The solutions of a system in float32, and a sample of errors as large as theirs.
 
         Errors that are likely to show in a gain are corrected once, by the exact residual. The
         correction is then wrong by about the same share as the solution was.
         """
-        factor, targets = Cholesky.of(matrix, penalty), ridge.stacked()
+        factor, targets = Cholesky.of(system.matrix, penalty), ridge.stacked()
         solutions = factor.solve(rhs)
-        noise, sizes = self._rounding_residuals(ridge, solutions)
+        noise, sizes = self._rounding_residuals(system, solutions)
         energy = sizes**2 * self.energy(noise, np.array([penalty]), factor)
         if (energy <= _HARMLESS * len(targets) * column_dots(targets, targets)).all():
             return solutions, factor.solve(noise) * sizes
-        correction = factor.solve(self.exact_residuals(ridge, solutions, penalty))
+        correction = factor.solve(
+            self.exact_residuals(ridge, system, solutions) - penalty * solutions
+        )
         shares = ratio(column_dots(correction, correction), column_dots(solutions, solutions))
         return solutions + correction, correction * MARGIN * np.sqrt(np.nan_to_num(shares))
 
