@@ -128,8 +128,8 @@ class Claims(Case):
             self.assertFalse(set(found) & set(WITHIN), found)
 
     def test_nor_are_linear_models_of_them(self):
-        t = ratings()
-        X = np.hstack([np.eye(30)[t.user], np.eye(20)[t.item]])
+        t = ratings(items=150)
+        X = t[["by_user", "by_item"]]
         found = self.readings(t, t.y, X=X) + self.readings(t, t.y, X=X, model=Ridge())
         found += self.readings(t, t.y > 0, X=X, model=LogisticRegression())
         found += self.readings(t, t.y > 0, pred=expit(1.7 * (t.by_user + t.by_item)))

@@ -106,7 +106,7 @@ class Scan(Case):
 
     def test_held_out_targets_do_not_decide_between_labels_and_cuts(self):
         codes = self.rng.integers(50, size=N)
-        y = np.where(self.train, codes + self.x, 100 * self.rng.normal(size=50)[codes])
+        y = np.where(self.train, self.x, 100 * self.rng.normal(size=50)[codes])
         found = self.scanned(y, codes=codes)["codes"]
         self.near(found, B=self.r2(y, self.deciles(codes)), cut=True)
 
