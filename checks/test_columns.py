@@ -88,6 +88,32 @@ class CommandLine(Case):
         R = self.numbers(f"{self.line} --features {given} --n-boot 0")
         self.assertEqual(list(R["candidates"]), ["static", "layer2", "layer10", "control"])
 
+    def test_several_predictions_or_scores_are_compared(self):
+        table = pd.read_csv("t.csv").query("x_test == 1")
+        for flag in ("pred", "score"):
+            for given in (f"--{flag} x_0,x_1", f"--{flag} x_0 --{flag} x_1"):
+                R = self.numbers(f"{self.line} {given} --control x_1 --metric pearson --n-boot 0")
+                self.assertEqual(list(R["candidates"]), ["x_1", "x_0"])
+                for name, numbers in R["candidates"].items():
+                    self.near(numbers, H=table.x_y.corr(table[name]))
+
+    def test_with_two_axes_each_flag_is_one_model(self):
+        table = pd.read_csv("t.csv")
+        table.assign(a_x_y=table.x_y, a_x_0=table.x_0, b_x_y=-table.x_y, b_x_0=table.x_0).to_csv(
+            "t.csv"
+        )
+        line = "t.csv --y x_0,x_y --group g --test x_test --metric pearson --n-boot 0"
+        R = self.numbers(f"{line} --pred 'a_*' --pred 'b_*'")
+        np.testing.assert_allclose([C["H"] for C in R["candidates"].values()], [1, 0], atol=1e-9)
+
+    def test_a_raters_scores_favour_the_higher_answer(self):
+        votes = random_votes()
+        lead = votes.judge.map({"model_a": 2.5, "model_b": -0.1, "tie": 0})
+        votes.assign(a=votes.question + lead, b=votes.question).to_csv("v.csv")
+        R = self.numbers("judge v.csv --human human --scores a+b --n-boot 0")
+        decided = votes.query("human != 'tie' and judge != 'tie'")
+        self.near(R, H=(decided.human == decided.judge).mean(), n_test=len(decided))
+
     def test_fold_numbers_stay_numbers(self):
         pd.read_csv("t.csv").assign(fold=["-1", "0.0", "10", "\u22121"] * 30).to_csv("t.csv")
         flags = ["t.csv", "--y", "x_y", "--group", "g", "--folds", "fold"]
