@@ -1759,6 +1759,8 @@ def _grouping_numbers(study: Study, groupings: Sequence[Grouping]) -> Numbers:
 def _scan_report(study: Study, groupings: dict[str, Grouping]) -> Report:
     partition, sign = study.partitions[0], study.metric.sign
     found = {name: _grouping_numbers(study, [grouping]) for name, grouping in groupings.items()}
+    reasons = [numbers.get("B_undefined", "") for numbers in found.values()]
+    require(not all(reasons), f"no column can be scored: {reasons[0]}")
     order = sorted(found, key=lambda name: np.nan_to_num(-sign * found[name]["B"], nan=np.inf))
     numbers = {
         "metric": study.metric.name,
@@ -1796,7 +1798,7 @@ def _task_numbers(task: Any, call: Call, published: Mapping[Any, float]) -> _Tas
         require("B_undefined" not in numbers, numbers.get("B_undefined", ""))
         if call.has_model:
             given = call.source
-            sources = {"features": given} if call.X is not None else _by_name(given, "model")
+            sources = {"the model": given} if call.X is not None else _by_name(given, "model")
             entries = _entries(contest, given if isinstance(given, Mapping) else sources)
             results = {n: _Result(contest, e).brief(published.get(n)) for n, e in entries.items()}
     except InputError as error:
@@ -1867,7 +1869,7 @@ def _benchmark_report(
     }
     order = sorted(models, key=lambda name: np.nan_to_num(-sign * models[name]["gap"], nan=np.inf))
     numbers = {"metric": first.numbers["metric"], "lower_is_better": lower, "n_tasks": len(tasks)}
-    numbers["n_test"] = sum(task["n_test"] for task in every)
+    numbers |= {"oracle": first.numbers["oracle"], "n_test": sum(task["n_test"] for task in every)}
     numbers |= _estimate("B", _mean_over_tasks(every, "B", sampling), sampling, bounds=first.bounds)
     numbers["B_strong"] = np.mean([task["B_strong"] for task in every])
     numbers["models"] = {name: models[name] for name in order}

@@ -188,7 +188,13 @@ METRICS = {
             typical="median",
         ),
         replace(
-            _error("km", lambda y, p: mean_of(sphere.distance(y, p)), "sphere medians", "sphere"),
+            _error(
+                "km",
+                lambda y, p: mean_of(sphere.distance(y, p)),
+                "sphere medians",
+                "sphere",
+                "ranks",
+            ),
             typical="median",
             bounds=(0, 20_016),
         ),
