@@ -1,6 +1,7 @@
 """Any scikit-learn model, zero-shot scores, and comparisons of them."""
 
 import pickle
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -25,6 +26,7 @@ from sklearn.multiclass import OutputCodeClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
 
 import two_numbers as tn
 from checks.support import QUICK, Case, columns, optional, sample
@@ -143,6 +145,14 @@ class Models(Data):
                 self.assertNotIn("CPG_alone", R)
                 self.refused("needs probabilities", **call, metric="log_loss")
 
+    def test_a_classifier_is_scored_on_its_own_decisions(self):
+        for model, y in (
+            (Cautious(), self.y > 1),
+            (SVC(decision_function_shape="ovo"), self.labels),
+        ):
+            R = tn.report(y, self.g, self.train, self.X, model=model, **QUICK)
+            self.near(R, H=accuracy_score(y[self.held], self.own(model, self.X, y)))
+
     def test_a_class_that_a_fold_never_trained_on(self):
         y, model = self.labels.copy(), LogisticRegression()
         y[self.held[:3]] = "few"
@@ -226,6 +236,10 @@ class Scores(Data):
         self.assertEqual((R["n_folds"], R["metric"], R["reading"]), (10, "spearman", "gain"))
         self.assertIn("10 random folds", str(R))
 
+    def test_the_scale_of_a_score_changes_nothing(self):
+        R = tn.report(self.y, self.g, score=self.X[:, 0])
+        self.same(R, tn.report(self.y, self.g, score=1e6 + self.X[:, 0] / 10), 1e-6)
+
     def test_two_classes_are_scored_by_auroc(self):
         y, score = self.y > 1, 40 * self.X[:, 0]
         for target in (y, y.astype(int), np.where(y, "yes", "no")):
@@ -290,6 +304,16 @@ class Comparisons(Data):
         self.selects_by_model(R, lambda *pair: pair)
         with self.assertRaisesRegex(tn.InputError, "`control` must be one of"):
             tn.compare(**self.call, X=self.layers, control="random")
+
+    def test_a_sweep_from_folders(self):
+        pd.DataFrame(self.call).to_csv("t.csv")
+        for name, X in self.layers.items():
+            path = Path(name if name == "static" else "{}/layer{}".format(*name))
+            path.parent.mkdir(exist_ok=True)
+            np.save(path, X)
+        line = "t.csv --y y --group g --train train --control static"
+        R = self.numbers(f"{line} --features 'small/*.npy' 'large/*.npy' static.npy")
+        self.selects_by_model(R, "{}/layer{}".format)
 
     def test_a_sweep_draws_a_line_for_each_model(self):
         self.addCleanup(optional("matplotlib.pyplot").close, "all")

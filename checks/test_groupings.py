@@ -66,6 +66,15 @@ class Scan(Case):
                     self.near(found, 1e-7, **{key: alone[name][key] for key in keys})
                     self.assertEqual(found["reading"], alone[name]["reading"])
 
+    def test_a_row_id_does_not_hide_a_gain_beyond_all_columns(self):
+        table = self.table.assign(key=[f"row {row}" for row in range(N)])
+        R = tn.scan(self.y, table, self.train, X=self.x)
+        self.assertEqual(R["together"]["reading"], "gain")
+
+    def test_infinite_numbers_fall_in_the_last_cut(self):
+        found = self.scanned(ratio=np.where(self.x > 1, np.inf, self.x))["ratio"]
+        self.near(found, 0.01, B=self.r2(self.y, self.deciles(np.minimum(self.x, 1))))
+
     def test_the_lowest_error_comes_first(self):
         R = tn.scan(self.y, self.table, metric="rmse", **QUICK)
         self.assertEqual(list(R["groupings"]), ["town", "style"])

@@ -189,6 +189,11 @@ class OtherFields(Case):
         self.near(losses, 1e-3, H=0.212)
         self.assertTrue(losses["H"] < losses["B"] <= 0.76)  # shares shrunk to the prior give .75
 
+    def test_a_weak_probe_does_no_harm_beside_the_word(self):
+        _, R = self.tagged(8)
+        self.near(R, 0.01, CPG_alone=-1.76)
+        self.assertTrue(0 <= R["CPG"] <= 0.06, R["CPG"])
+
     def test_zero_shot_ratings_of_stories(self):
         table = real("stories").query("criterion == 'Coherence'")
         call = {"y": table.human, "g": table.system, "folds": table.prompt % 5, "average": "pooled"}

@@ -137,6 +137,11 @@ class Splits(Case):
             self.near(R["repeats"], n=n, B_median=np.median(B), B_range=[B.min(), B.max()])
             self.refused("more than once", **self.call, pred=self.y, folds=splitter)
 
+    def test_random_splits_that_happen_not_to_overlap_stay_apart(self):
+        splitter = ms.ShuffleSplit(20, test_size=8, random_state=0)
+        B = self.scores(GroupMean(), splitter)
+        self.near(tn.report(**self.call, folds=splitter)["repeats"], n=20, B_median=np.median(B))
+
     def test_index_pairs_in_any_container(self):
         splitter = ms.KFold(3, shuffle=True, random_state=0)
         pairs = list(splitter.split(self.X))
@@ -188,3 +193,11 @@ class Splits(Case):
         fold = np.where(train, -1, np.arange(N) % 2)
         for split in ({"train": train}, {"folds": ms.PredefinedSplit(np.minimum(fold, 0))}):
             self.refused("no test row's class .'-1'", y=y, g=self.g, metric="accuracy", **split)
+
+    def test_hidden_test_labels_are_refused_as_amounts_and_under_folds(self):
+        train = np.arange(N) < 120
+        call = {"y": np.where(train, self.y > 2, -1), "g": self.g}
+        self.refused("test row.*-1", **call, train=train)
+        self.refused("test row.*-1", **call, train=train, metric="rmse")
+        folds = np.where(train, -1, np.arange(N) % 2)
+        self.refused("test row.*-1", **call, folds=folds, metric="accuracy")

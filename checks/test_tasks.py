@@ -90,6 +90,17 @@ class Tasks(Benchmark):
         with self.assertRaisesRegex(tn.InputError, "no task can be scored.*constant"):
             tn.by_task(**self.call | {"y": np.ones(N)})
 
+    def test_a_task_may_lack_a_class(self):
+        t = self.table
+        y = np.select([(t.task == "beta") & (t.y > 3), t.y > 2], ["top", "high"], "low")
+        pred = pd.DataFrame(
+            {"high": 0.1 + 0.7 * (t.p > 2), "low": 0.8 - 0.7 * (t.p > 2), "top": 0.1}
+        )
+        R = tn.by_task(y, t.g, t.task, folds=t.fold, pred=pred, average="pooled", n_boot=0)
+        self.assertEqual(R["skipped"], {})
+        for name, H in (pred.idxmax(axis=1) == y).groupby(t.task).mean().items():
+            self.near(R["tasks"][name], H=H)
+
     def random_call(self):
         return self.call | {"folds": 3, "X": self.table[["x"]], "intervals": "percentile"}
 
@@ -145,6 +156,9 @@ class PublishedTables(Benchmark):
     def test_csv(self):
         self.from_files("csv", lambda table, path: table.to_csv(path, index=False))
 
+    def test_csv_with_row_numbers(self):
+        self.from_files("csv", pd.DataFrame.to_csv)
+
     def test_parquet(self):
         optional("pyarrow")
         self.from_files("parquet", pd.DataFrame.to_parquet)
@@ -155,6 +169,11 @@ class PublishedTables(Benchmark):
 
     def test_json(self):
         self.from_files("json", lambda table, path: table.to_json(path, orient="records"))
+
+    def test_json_keyed_by_name(self):
+        for orient in ("columns", "index"):
+            self.published.to_json("h.json", orient=orient)
+            self.holds(self.numbers(f"{self.line} --headline h.json"))
 
     def test_names_on_one_side_only_are_listed(self):
         published = self.published.rename({"alpha": " ALPHA", "delta": "omega"})
@@ -172,6 +191,15 @@ class PublishedTables(Benchmark):
         R = self.numbers(f"{self.line} --headline h.csv")
         self.holds(R)
         self.near(R["models"]["bad"], n_tasks=3, H=0.02)
+
+    def test_a_column_of_text_does_not_make_a_wide_table_long(self):
+        typed = self.published.assign(bad=["0.01", "0.04", "0.03", "0.O2"])
+        with self.assertRaisesRegex(tn.InputError, "'bad'.*'0.O2' is not a number"):
+            tn.by_task(**self.call, headline=typed, n_boot=0)
+
+    def test_a_row_for_each_model_may_cover_few_tasks(self):
+        few = self.published.iloc[:2]
+        self.holds(tn.by_task(**self.call, headline=few.T, n_boot=0), few)
 
     def test_what_cannot_be_read_as_scores_is_refused(self):
         long = self.layouts()["long"]
