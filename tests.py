@@ -409,6 +409,7 @@ class Readings(Case):
             R = tn.report(y, g, np.arange(len(g)) < 100, pred=0.9 * y)
             self.assertGreater(R["CPG_ci_rows"][0], 0)
             self.assertEqual((R["reading"], R["evidence"]["n_comparisons"]), (reading, pairs))
+            self.assertEqual(np.isnan(R["evidence"]["z"]), reading == "unresolved")
 
     def test_z_sets_the_products_within_cells_against_their_own_spread(self):
         for split, reuse in (({}, 1), ({"train": None, "folds": np.arange(120) % 2}, 2)):

@@ -115,6 +115,13 @@ class Values(Figure):
         assert_allclose(lines(ax)["H,a"].get_xydata(), [(0, H[1]), (2, H[0])])
         assert_allclose(lines(ax)["H,b"].get_xydata(), [(1, H[2])])
 
+    def test_ready_predictions_have_a_row_each(self):
+        R, (scores, gaps, gains) = self.drawn("predictions")
+        rows = R["candidates"].items()
+        self.draws(scores, (f"B, {label('group')}", R["B"]), *((n, C["H"]) for n, C in rows))
+        self.draws(gaps, *((name, C["gap_ci"], C["gap"]) for name, C in rows))
+        self.draws(gains, *((name, C["CPG_ci_rows"], C["CPG"]) for name, C in rows))
+
     def test_a_scan_has_a_row_for_each_column(self):
         def rows(R):
             names = label("column"), label("amount") + " (cut)", "all together"
@@ -128,7 +135,10 @@ class Values(Figure):
         self.draws(ax, *((name, G["B_ci"], G["B"]) for name, G in rows(R)))
 
     def test_tasks_are_points_of_h_against_b_filled_where_resolved(self):
-        R, (ax,) = self.drawn("tasks")
+        R, (ax, means) = self.drawn("tasks")
+        self.draws(means, *((name, M["gap_ci"], M["gap"]) for name, M in R["models"].items()))
+        named = {squeezed(note.get_text()): note.xy[0] for note in ax.texts}
+        self.assertEqual(named, {squeezed(name): T["B"] for name, T in R["tasks"].items()})
         filled = []
         for model, points in zip(R["models"], ax.collections, strict=True):
             own = [T | T["models"][model] for T in R["tasks"].values() if model in T["models"]]
@@ -168,7 +178,7 @@ class Names(Figure):
         "sweep": "small large control",
         "predictions": "good poor",
         "scan": "column amount",
-        "tasks": "good paper group",
+        "tasks": "good paper group first",
         "bare tasks": "second",
         "judges": "judge human",
     }

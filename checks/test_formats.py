@@ -121,6 +121,12 @@ class Several(Case):
         for name, R in every_kind().items():
             assert_allclose(table.B[table.report == name], R.to_frame().B)
 
+    def test_a_row_holds_no_number_but_its_own(self):
+        R = every_kind()["tasks"]
+        row = self.rows({"t": harmless(R)})["t: =paper WORD"]
+        H, B, gap = (float(row[key].split()[0]) for key in ("H", "B", "H - B"))
+        self.assertAlmostEqual(H - B, gap, 2)
+
     def test_what_is_no_report_is_refused(self):
         for given, pattern in (([], "no reports"), (3, "not a report"), ({"B": 1}, "not a report")):
             with self.assertRaisesRegex(tn.InputError, pattern):

@@ -147,6 +147,6 @@ class Stored(Case):
             found = dict(leaves(self.numbers(shlex.join([*words, "--n-boot", "0"]))))
             for path, value in leaves(R):
                 key = path[-2] if isinstance(path[-1], int) else path[-1]
-                if key in estimates and "settings" not in path and path != ("n_rows_within",):
+                if key in estimates and "settings" not in path:
                     with self.subTest(name, key=path):
                         assert_allclose(found[path], value, 1e-5, 1e-5)

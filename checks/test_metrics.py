@@ -179,6 +179,27 @@ class Functions(Case):
             claims = R["lower_is_better"], R["verdict"], R["resolved"]
             self.assertEqual(claims, (True, verdict, True))
 
+    def test_a_functions_name_decides_nothing(self):
+        def rmse(y, p):
+            return -np.sqrt(np.mean((y - p) ** 2))
+
+        def auroc(y, p):
+            return rmse(y, p)
+
+        for function in (rmse, auroc):
+            R = tn.report(**ready(), metric=function, n_boot=50)
+            claims = R["lower_is_better"], R["verdict"], R["resolved"], R["reading"]
+            self.assertEqual(claims, (False, "H exceeds B", True, "gain"))
+            self.assertNotIn("lower is better", str(R))
+            self.assertIn("which is better", R.sentence())
+
+    def test_the_direction_is_found_in_any_units(self):
+        call = ready(axes=1) | QUICK
+        for unit in (1e-12, 1e12):
+            scaled = call | {"y": call["y"] * unit, "pred": call["pred"] * unit}
+            for function in (metrics.r2_score, metrics.mean_squared_error):
+                self.assertEqual(tn.report(**scaled, metric=function)["verdict"], "H exceeds B")
+
     def test_a_function_of_classes_gets_their_labels(self):
         call = of_classes(3)
         call["y"] = np.array(["ant", "bee", "cat"])[call["y"]]

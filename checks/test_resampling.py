@@ -1,12 +1,14 @@
 """Deletions, draws and threads."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from unittest import mock
 
 import numpy as np
-import threadpoolctl
 from numpy.testing import assert_allclose
 
 import two_numbers as tn
+from _two_numbers import resampling
 from _two_numbers.arrays import ratio
 from _two_numbers.metrics import mean_of
 from _two_numbers.options import Sampling
@@ -67,14 +69,21 @@ class Resamples(Case):
             judged(random_votes(), n_boot=10**12)
 
     def test_reports_in_threads_leave_the_threads_of_blas_as_they_were(self):
+        """A stand-in for BLAS, as only some releases of threadpoolctl guard the real count."""
         call = ready(rows=3000, axes=1) | {"intervals": "percentile", "n_perm": 0}
-        alone, blas = (
-            tn.report(**call),
-            threadpoolctl.ThreadpoolController().select(user_api="blas"),
-        )
-        with blas.limit(limits=2), ThreadPoolExecutor(2) as pool:
-            before = blas.info()
+        alone, counts = tn.report(**call), [8]
+
+        def limit(limits, user_api):
+            restore = ExitStack()
+            restore.callback(counts.append, counts[-1])
+            counts.append(limits)
+            return restore
+
+        with (
+            mock.patch.object(resampling._thread_pools(), "limit", limit),
+            ThreadPoolExecutor(2) as pool,
+        ):
             reports = list(pool.map(lambda _: tn.report(**call), range(4)))
-            self.assertEqual(blas.info(), before)
+        self.assertEqual(counts, [8] + [1, 8] * max(len(counts) // 2, 4))
         for R in reports:
             self.same(R, alone)

@@ -87,10 +87,19 @@ class StrongBaseline(Case):
         for metric in ("r2", "mse", "rmse", "mae"):
             self.closes_the_gap(self.report(y, metric, pred=best))
 
+    def test_ranks_and_medians_are_not_led_by_a_long_tail(self):
+        y, best = self.normal()
+        for metric in ("spearman", "kendall", "mae"):
+            self.closes_the_gap(self.report(np.exp(y), metric, pred=np.exp(best)), 0.5)
+
     def test_places_are_shrunk_on_the_sphere(self):
         y, best = np.transpose([self.normal(), self.normal()], (1, 2, 0)) + [40, 180]
         y[:, 1] = (y[:, 1] + 180) % 360 - 180
         self.closes_the_gap(self.report(y, "km", pred=best))
+
+    def test_places_are_not_led_by_a_long_tail(self):
+        y, best = np.transpose([self.normal(), self.normal()], (1, 2, 0))
+        self.closes_the_gap(self.report(np.exp(y).clip(0, 90), "km", pred=np.exp(best)), 0.5)
 
     def test_classes_come_near_the_posterior_shares(self):
         prior = np.array([4, 1.2, 0.8])
