@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
-from sklearn import linear_model, metrics, model_selection
+from sklearn import linear_model, metrics, model_selection, naive_bayes
 
 import _two_numbers.resampling
 import two_numbers as tn
@@ -179,6 +179,30 @@ class Readouts(Case):
         self.near(R, weights=[slope])
         expected = slow_baseline(y, g, fit) + slope * steps(fit)[name]
         assert_allclose(columns(R, "full"), expected[~call["train"]])
+
+    def test_a_classifier_is_pooled_by_the_weights_of_least_log_loss(self):
+        call, model = sample(axes=3, groups=4) | QUICK, naive_bayes.GaussianNB()
+        X, g, y = call["X"], call["g"], call["y"].argmax(1)
+        fit, test = np.flatnonzero(call["train"]), np.flatnonzero(~call["train"])
+
+        def opinions(rest, held):
+            """The logs of the model, of the strong baseline's shares, and of the prior."""
+            own = model.fit(X[rest], y[rest]).predict_proba(X[held]) + 0.1 / len(rest)
+            shares = columns(tn.report(y, g, folds=[(rest, held)], metric="brier"), "strong")
+            prior = np.tile(np.bincount(y[rest]) / len(rest), (len(held), 1))
+            return np.log(np.stack([own, shares, prior], -1))
+
+        rest, trial = map(np.sort, inner_folds(fit)[0])
+        logs, start = opinions(rest, trial), np.array([0, 1, 0])
+
+        def loss(weights):
+            chances = special.softmax(logs @ weights, 1)[range(len(trial)), y[trial]]
+            return -np.log(chances).sum() + ((weights - start) ** 2).sum() / 2
+
+        bounds = [(0, None), (0, None), (None, None)]
+        R = tn.report(**call | {"y": y}, model=model)
+        self.near(R, 1e-3, weights=optimize.minimize(loss, start, bounds=bounds).x)
+        assert_allclose(columns(R, "full"), special.softmax(opinions(fit, test) @ R["weights"], 1))
 
     def test_a_score_has_the_slope_of_least_squares_beside_the_groups(self):
         call = ready(axes=1)
@@ -382,6 +406,12 @@ class Gains(Case):
         self.near(R, CPG_recalibrated=self.recalibrated(R, R.predictions.cluster.to_numpy()))
         R = tn.report(**call | {"g": rows // 12}, **QUICK)
         self.near(R, CPG_recalibrated=self.recalibrated(R, dealt(R.predictions.group, 10)))
+
+    def test_a_levels_recalibrated_gain_is_over_that_levels_baseline(self):
+        call, fine = ready(rows=240), np.arange(240) // 12
+        level = tn.report(**call, levels={"fine": fine}, **QUICK)["profile"]["fine"]
+        own = tn.report(**call | {"g": fine}, **QUICK)
+        self.near(level, CPG_recalibrated=self.recalibrated(own, dealt(fine[::3], 10)))
 
 
 class Readings(Case):
