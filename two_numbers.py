@@ -29,19 +29,18 @@ import json
 import math
 import operator
 import os
-import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 try:
     import numpy as np
     import pandas as pd
 
-    from _two_numbers import columns, judges, keys, outputs, vote_columns
+    from _two_numbers import columns, jobs, judges, keys, outputs, vote_columns
     from _two_numbers.arrays import (
         Floats,
         Ints,
@@ -58,8 +57,8 @@ try:
     from _two_numbers.copies import copied_rows
     from _two_numbers.effects import Design, LeastSquares
     from _two_numbers.errors import InputError, listing, optional, require
-    from _two_numbers.estimators import MODELS, Fit, fit_model, fit_score
-    from _two_numbers.features import Stored, portable
+    from _two_numbers.estimators import MODELS
+    from _two_numbers.features import open_features
     from _two_numbers.figures import draw_report
     from _two_numbers.formats import (
         FORMATS,
@@ -75,11 +74,14 @@ try:
     from _two_numbers.metrics import METRICS, check_headline, mean_of
     from _two_numbers.options import CHOICES, Options, Sampling
     from _two_numbers.parallel import progress_bar, run_all
-    from _two_numbers.readouts import INNER_FOLDS, Readouts, Task, fit_readouts
+    from _two_numbers.parsing import Parser, as_flags, float_list, vote_map
+    from _two_numbers.problem import Fit, Task
     from _two_numbers.resampling import MIN_GROUPS, Draws, Sums, in_batches, resample
+    from _two_numbers.ridge import Solver, Source, require_room_for_targets
+    from _two_numbers.routes import Ridge
     from _two_numbers.scales import SCALES, as_probabilities
     from _two_numbers.shrinkage import Shrunken, cross_fitted_residuals
-    from _two_numbers.splits import Partition, deal, straddles
+    from _two_numbers.splits import INNER_FOLDS, Fold, Partition, deal, straddles
     from _two_numbers.study import (
         Adapt,
         Call,
@@ -88,7 +90,7 @@ try:
         read_study,
         with_default_split,
     )
-    from _two_numbers.targets import pairing, ready_predictions, ready_scores
+    from _two_numbers.targets import pairing, ready_predictions
     from _two_numbers.tasks import calls_by_task, read_published
     from _two_numbers.within import Within
     from _two_numbers.words import left_out, one_line
@@ -413,8 +415,8 @@ def by_task(
     call = replace(call, options=replace(call.options, metric=default_metric(call)))
     calls = calls_by_task(call, task)
     published, extra = ({}, []) if headline is None else read_published(headline, list(calls))
-    jobs = ((name, each, published.get(name, {})) for name, each in calls.items())
-    results = run_all(_task_numbers, jobs, len(calls), call.n_jobs, call.progress)
+    work = ((name, each, published.get(name, {})) for name, each in calls.items())
+    results = run_all(_task_numbers, work, len(calls), call.n_jobs, call.progress)
     unmatched = {
         "published_only": extra,
         "data_only": [name for name in calls if headline is not None and name not in published],
@@ -866,92 +868,122 @@ class _Entry:
         return self.scaled or bool(self.fits)
 
 
-# READOUTS
+# ---- The readouts --------------------------------------------------------------------------------
 
 
-def _as_fit(readouts: Readouts, readout: str) -> Fit:
-    """One fold's readouts, as the `readout` option wants them shown."""
-    steps = {"additive": readouts.additive, "joint": readouts.joint}
-    errors = {"additive": readouts.error_additive, "joint": readouts.error_joint}
-    alphas = {"additive": readouts.alpha_additive, "joint": readouts.alpha_joint}
-    shown = list(steps) if readout == "both" else [readout]
-    best = min(shown, key=lambda name: round(errors[name], 9))
-    choices: Numbers = {f"alpha_{name}": alphas[name] for name in shown}
-    choices |= {"alpha_at_edge": readouts.alpha_at_edge, "best_readout": best}
-    joint = readouts.joint if readout == "both" else None
+def _regressions(
+    y: Floats, design: Design, fit: Ints, held: int | None, additive: Floats | None, joint: Floats
+) -> list[Ridge]:
+    """The three regressions, with every mean taken from the rows `fit`.
+
+    The standard one fits `y` on the features. The additive one fits what the baseline leaves, or
+    `additive` if that is given. The joint one takes the baseline from `joint` and the features.
+    """
+    mean = LeastSquares(Design.of(np.zeros(len(y), np.intp)), fit)
+    baseline = LeastSquares(design, fit)
+    within = baseline.residuals(joint)
+    left = within if additive is None else mean.residuals(additive)
+    return [
+        Ridge(mean, {"standard": mean.residuals(y), "additive": left}, held),
+        Ridge(baseline, {"joint": within}, held),
+    ]
+
+
+def _readout_regressions(
+    task: Task, fit: Ints, inner: Ints, residuals: Floats | None
+) -> tuple[list[list[Ridge]], list[Ridge], Any]:
+    """The regressions of each tuning step, those of all training rows, and an additive intercept.
+
+    Every mean is recomputed without the inner fold that it scores. Leave-one-out tuning has a
+    single step, whose additive readout fits residuals cross-fitted over the inner folds.
+    """
+    design, y, every = task.design.take(fit), task.y[fit] - task.y[fit].mean(0), np.arange(len(fit))
+    loo, joint = task.options.tuning == "loo", y if residuals is None else residuals
+    additive, intercept = residuals, 0.0
+    if loo and residuals is None:
+        additive = cross_fitted_residuals(design, y, every, inner, pooled=False)
+        intercept = additive.mean(0)
+    final = _regressions(y, design, every, None, additive, joint)
+    if loo:
+        return [final], final, intercept
+    folds = range(INNER_FOLDS)
+    trials = [_regressions(y, design, every[inner != k], k, additive, joint) for k in folds]
+    return trials, final, intercept
+
+
+def _error_shares(errors: dict[str, Floats], trials: list[list[Ridge]]) -> dict[str, float]:
+    """Each readout's least tuning error, as a share of that with no features."""
+    without = dict.fromkeys(errors, 0.0)
+    for ridge in itertools.chain(*trials):
+        for name, error in zip(ridge.targets, ridge.error_without_features):
+            without[name] += error
+    return {name: errors[name].min() / total if total else 1.0 for name, total in without.items()}
+
+
+def _fit_fold(
+    source: Source, task: Task, fold: Fold, residuals: Floats | None, tick: Callable[[], Any]
+) -> Fit:
+    """Tune and fit the three readouts on the fold's training rows. No other target is read."""
+    fit, held, inner = fold.fit, fold.held, task.inner_folds(fold.fit)
+    trials, final, intercept = _readout_regressions(task, fit, inner, residuals)
+    solver = Solver(source, fold, inner, trials, final)
+    by_penalty = solver.tuning_errors(tick)
+    chosen = {name: int(errors.argmin()) for name, errors in by_penalty.items()}
+    scores, errors = solver.scores(chosen), _error_shares(by_penalty, trials)
+    centred = {name: values[held] - values[fit].mean(0) for name, values in scores.items()}
+    steps = {
+        "additive": centred["additive"] + intercept,
+        "joint": LeastSquares(task.design, fit).residuals(scores["joint"], held),
+    }
+    shown = list(steps) if task.options.readout == "both" else [task.options.readout]
+    best, last = min(shown, key=lambda name: round(errors[name], 9)), len(solver.penalties) - 1
+    choices: Numbers = {f"alpha_{name}": solver.penalties[chosen[name]] for name in shown}
+    choices["alpha_at_edge"] = last > 0 and any(chosen[name] in (0, last) for name in shown)
     return Fit(
-        readouts.standard, steps[shown[0]], errors[best], joint, steps[best], choices=choices
+        alone=task.y[fit].mean(0) + centred["standard"],
+        step=steps[shown[0]],
+        error=errors[best],
+        joint=steps["joint"] if len(shown) > 1 else None,
+        best=steps[best],
+        choices=choices | {"best_readout": best},
     )
 
 
-def _fit_features(
+def _fit_readouts(
     X: Any, tasks: list[Task], label: str = "", tick: Callable[[], Any] = nothing
 ) -> list[Fit]:
+    """Open one candidate's features and fit each fold. `tick` is called after each tuning step."""
+    first, n_folds = tasks[0], sum(len(task.folds) for task in tasks)
+    require_room_for_targets(*first.y.shape)
     try:
-        found = [readouts for task in tasks for readouts in fit_readouts(X, task, tick)]
+        source = Source(open_features(X, len(first.y)), n_folds, first.options)
+        with np.errstate(invalid="ignore", over="ignore"):  # the row behind these is named later
+            return [
+                _fit_fold(source, task, fold, residuals, tick)
+                for task in tasks
+                for fold, residuals in task.folds_with_residuals()
+            ]
     except InputError as error:
         raise InputError(f"{label}: {error}" if label else str(error)) from None
-    return [_as_fit(readouts, tasks[0].options.readout) for readouts in found]
 
 
-def _with_residuals(task: Task, pooled: bool) -> Task:
-    """Under a crossed baseline, readouts and scores are fitted to its cross-fitted residuals."""
-    if not task.design.crossed:
-        return task
-    residuals = [
-        cross_fitted_residuals(task.design, task.y[fit], fit, task.inner_folds(fit), pooled)
-        for fit in (fold.fit for fold in task.folds)
-    ]
-    return replace(task, residuals=residuals)
-
-
-def _opened(study: Study, sources: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
-    """Yield each candidate's label and features, ready to be sent to a worker."""
-    for source in sources.values() if isinstance(sources, dict) else []:
-        path = source.path if isinstance(source, Stored) else source
-        if isinstance(path, (str, os.PathLike)):
-            require(Path(path).is_file(), f"no such file: {path}")
-    for name in sources:
-        source = sources[name]
-        study.call.check_alignment(X={name: source})  # a lazy mapping was not opened before
-        yield "" if name is None else f"candidate {name!r}", portable(source)
-
-
-def _model_fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
-    folds, call = study.task.folds, study.call
-    jobs = (
-        (study.model, X, study.task_of(fold), study.target, label, f"{number} of {len(folds)}")
-        for label, X in _opened(study, sources)
-        for number, fold in enumerate(folds, 1)
-    )
-    fits = iter(run_all(fit_model, jobs, len(sources) * len(folds), call.n_jobs, call.progress))
-    return [list(itertools.islice(fits, len(folds))) for _ in sources]
-
-
-def _score_fits(study: Study, tasks: list[Task], score: Any) -> list[Fit]:
-    n_rows = len(study.task.y)
-    values = ready_scores(score, study.target, np.ones(n_rows, bool), np.arange(n_rows))
-    return [
-        fit_score(values, task, fold, residuals, study.pooled)
-        for task in tasks
-        for fold, residuals in zip(task.folds, task.residuals or itertools.repeat(None))
-    ]
+# ---- Any model -----------------------------------------------------------------------------------
 
 
 def _fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
     """For each candidate, the fit of every fold of every partition."""
     call = study.call
     if study.model is not None:
-        return _model_fits(study, sources)
-    tasks = [_with_residuals(task, study.pooled) for task in study.tasks()]
+        return jobs.model_fits(study, sources)
+    tasks = [jobs.with_residuals(task, study.pooled) for task in study.tasks()]
     if call.score is not None:
-        return [_score_fits(study, tasks, score) for score in sources.values()]
+        return [jobs.score_fits(study, tasks, score) for score in sources.values()]
     if list(sources) != [None]:
-        jobs = ((X, tasks, label) for label, X in _opened(study, sources))
-        return run_all(_fit_features, jobs, len(sources), call.n_jobs, call.progress)
+        each = ((X, tasks, label) for label, X in jobs.opened(study, sources))
+        return run_all(_fit_readouts, each, len(sources), call.n_jobs, call.progress)
     steps = len(study.task.folds) * (1 if study.options.tuning == "loo" else INNER_FOLDS)
     with progress_bar(call.progress, steps) as tick:
-        return [_fit_features(sources[None], tasks, tick=tick)]
+        return [_fit_readouts(sources[None], tasks, tick=tick)]
 
 
 def _fitted_entry(contest: _Contest, fits: list[Fit]) -> _Entry:
@@ -2085,38 +2117,7 @@ examples:
 }
 
 
-class _Once(argparse.Action):
-    """Store a flag's value. To give it twice, or empty, would drop something in silence."""
-
-    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
-        require(getattr(namespace, self.dest) is None, f"{flag} is given twice; join with commas")
-        require(value != "", f"{flag or 'FILE'} is empty")
-        setattr(namespace, self.dest, value)
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        if "expected one" in message:
-            message += "; write --flag=VALUE if it starts with a dash"
-        raise InputError(f"{message} (see {self.prog} --help)")
-
-
-def _float_list(text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of numbers") from None
-
-
-def _vote_map(text: str) -> dict[str, str]:
-    pairs = [part.rpartition("=") for part in text.split(",")]
-    votes = {word: meaning for word, equals, meaning in pairs if equals}
-    if len(votes) < len(pairs):
-        raise argparse.ArgumentTypeError("give each spelling once, as in 1=a,2=b,0=tie")
-    return votes
-
-
-def _group_flags(parser: _Parser, scanning: bool) -> None:
+def _group_flags(parser: Parser, scanning: bool) -> None:
     add = parser.add_argument_group("target and groups").add_argument
     add("--y", required=True, metavar="COLS", help="numbers, dates or classes: lat,lon")
     if scanning:
@@ -2127,9 +2128,7 @@ def _group_flags(parser: _Parser, scanning: bool) -> None:
     else:
         parser.set_defaults(groups=None)
         add("--group", metavar="COLS", help="the group; state+county makes one key of two columns")
-        add(
-            "--oracle", type=_float_list, metavar="WIDTHS", help="cut groups from the target itself"
-        )
+        add("--oracle", type=float_list, metavar="WIDTHS", help="cut groups from the target itself")
         add(
             "--parent", metavar="COLS", help="a coarser group, whose mean stands in for unseen ones"
         )
@@ -2145,7 +2144,7 @@ def _group_flags(parser: _Parser, scanning: bool) -> None:
     add("--covariates", metavar="COLS", help="more that the baseline knows")
 
 
-def _split_flags(parser: _Parser, scanning: bool) -> None:
+def _split_flags(parser: Parser, scanning: bool) -> None:
     add = parser.add_argument_group("split (one of --test, --train and --folds)").add_argument
     add("--test", metavar="COL", help="marks test rows: 1/0, true/false, yes/no or test/train")
     add("--train", metavar="COL", help="the same, marking training rows")
@@ -2157,7 +2156,7 @@ def _split_flags(parser: _Parser, scanning: bool) -> None:
     add("--clusters", metavar="COLS", help="rows that stay together, such as copies")
 
 
-def _model_flags(parser: _Parser, scanning: bool) -> None:
+def _model_flags(parser: Parser, scanning: bool) -> None:
     add = parser.add_argument_group("model (with none, only B is scored)").add_argument
     each = partial(add, action="append", default=[], metavar="COLS")
     each("--pred", help="ready predictions; repeat the flag to compare models")
@@ -2173,14 +2172,14 @@ def _model_flags(parser: _Parser, scanning: bool) -> None:
     add("--headline", metavar="H", help="a published score, or with --task a file of them")
     add("--readout", choices=CHOICES["readout"], help="which ridge readouts to report (both)")
     add("--tuning", choices=CHOICES["tuning"], help="how penalties are chosen (kfold)")
-    add("--alphas", type=_float_list, metavar="LIST", help="penalties to try: 0.1,1,10")
+    add("--alphas", type=float_list, metavar="LIST", help="penalties to try: 0.1,1,10")
     add("--standardize", action="store_true", default=None, help="scale features to unit variance")
     add("--n-perm", type=int, metavar="N", help=f"permutations ({Options.n_perm})")
     add("--n-jobs", type=int, metavar="N", help="candidates, tasks or a model's folds at once (1)")
     add("--progress", action=argparse.BooleanOptionalAction, help="force the bar on or off")
 
 
-def _judge_flags(parser: _Parser) -> None:
+def _judge_flags(parser: Parser) -> None:
     add = parser.add_argument_group("votes").add_argument
     add("--human", required=True, metavar="COL", help="the human vote, or one-hot a+b+tie")
     add("--judge", metavar="COLS", help="verdicts: gpt4,claude; two orders: first+second")
@@ -2192,10 +2191,10 @@ def _judge_flags(parser: _Parser) -> None:
     add("--question", metavar="COLS", help="the question (by default each vote has its own)")
     add("--turn", metavar="COL", help="the turn of a conversation")
     add("--annotator", metavar="COL", help="who voted, to compare the judge with a second human")
-    add("--votes", type=_vote_map, metavar="MAP", help="other spellings: 1=a,2=b,0=tie")
+    add("--votes", type=vote_map, metavar="MAP", help="other spellings: 1=a,2=b,0=tie")
 
 
-def _common_flags(parser: _Parser) -> None:
+def _common_flags(parser: Parser) -> None:
     add = parser.add_argument_group("uncertainty").add_argument
     add("--intervals", choices=CHOICES["intervals"], help="calibrated (default), or the paper's")
     add("--n-boot", type=int, metavar="N", help="bootstrap draws; 0 for no intervals")
@@ -2213,17 +2212,14 @@ def _common_flags(parser: _Parser) -> None:
     add("--plot", metavar="PATH", help="also draw a .png, .svg or .pdf")
 
 
-def _parser(command: str) -> _Parser:
+def _parser(command: str) -> Parser:
     usage, description, examples = _HELP[command].split("\n\n")
-    parser = _Parser(
+    parser = Parser(
         prog=f"two-numbers {command}".strip(),
         usage=usage,
         description=description,
         epilog=examples,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
     )
-    parser.register("action", None, _Once)
     parser.add_argument("file", metavar="FILE", help="CSV, TSV, Parquet, .xlsx, JSON Lines, or -")
     parser.add_argument("--version", action="version", version=f"two-numbers {__version__}")
     if command == "judge":
@@ -2258,7 +2254,7 @@ def _run(argv: list[str]) -> None:
     outputs.check_outputs(paths, [*inputs, *columns.feature_files(args)])
     R, arguments = _analyse(command, args)
     for part in (R, R.get("selected", R)):
-        part["dropped_rows"], part["notes"] = arguments.dropped, [*map(_as_flags, part["notes"])]
+        part["dropped_rows"], part["notes"] = arguments.dropped, [*map(as_flags, part["notes"])]
         part["settings"] |= arguments.settings | {"command": argv}
     notes = arguments.notes
     contents = {args.plot: outputs.picture(R, args.plot, notes)} if args.plot else {}
@@ -2273,18 +2269,6 @@ def _run(argv: list[str]) -> None:
     print(R.to_json() if args.json == "-" else format_report(R, args.format or "text"), flush=True)
 
 
-def _as_flags(message: str) -> str:
-    """A message with its `options` written as the command's flags."""
-
-    def flag(option: str) -> str:
-        name, _, value = option.partition("=")
-        name = {"g": "group", "X": "features"}.get(name, name).replace("_", "-")
-        switches = {"": f"--{name}", "True": f"--{name}", "False": f"--no-{name}"}
-        return switches.get(value, f"--{name} {value}")
-
-    return re.sub(r"`([^`]+)`", lambda found: " ".join(map(flag, found[1].split(", "))), message)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. The status is 0 for any verdict and 2 for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -2297,7 +2281,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (InputError, ImportError, OSError, MemoryError) as error:
-        message = one_line(_as_flags(str(error))) or "there is not enough memory"
+        message = one_line(as_flags(str(error))) or "there is not enough memory"
         print(f"two-numbers: error: {message}", file=sys.stderr)
         return 2
     return 0

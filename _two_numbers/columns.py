@@ -17,7 +17,7 @@ import pandas as pd
 
 from _two_numbers.arrays import ALL, Mask, Numbers
 from _two_numbers.cells import Table
-from _two_numbers.errors import require
+from _two_numbers.errors import InputError, listing, require
 from _two_numbers.features import ARRAY_SUFFIXES, Stored, load_array
 from _two_numbers.groupings import MANY_NUMBERS
 from _two_numbers.headers import FileOptions, header_key
@@ -204,10 +204,16 @@ def _candidates(
 
 def _scanned_column(table: Table, name: str) -> pd.Series:
     """A column of many distinct numbers or dates as those; any other as labels."""
-    if table.text(name).nunique() > MANY_NUMBERS:
-        values = table.values(name)
-        if kind_of(values) != "labels" and not beyond_whole(values).any():
-            return values
+    text = table.text(name)
+    if text.nunique() > MANY_NUMBERS:
+        try:
+            values = table.values(name)
+        except InputError:  # a bad cell among amounts, unless these are codes, which repeat
+            if text.nunique() > len(text) / 5:
+                raise
+        else:
+            if kind_of(values) != "labels" and not beyond_whole(values).any():
+                return values
     return table.unify(table.identifiers(name))
 
 
@@ -215,9 +221,9 @@ def _check_one_model(pair: pd.DataFrame, classes: pd.Series) -> None:
     """Refuse two columns that look like two models' probabilities, rather than two classes'."""
     if not all(kind_of(column) == "numbers" for column in columns_of(pair)):
         return
-    named = {word for name in pair for word in words_of(name)}
+    words = {word for name in pair for word in words_of(name)}
     require(
-        named & {word for label in classes.unique() for word in words_of(str(label))}
+        all(words.intersection(words_of(str(label))) for label in classes.unique())
         or pair.min(axis=None) < 0
         or pair.max(axis=None) > 1
         or (pair.sum(axis=1) - 1).abs().max() < 0.02,

@@ -6,7 +6,7 @@ import os
 import textwrap
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from _two_numbers.arrays import (
     ALL,
     Floats,
     Ints,
-    Numbers,
     column_dots,
     ratio,
     take_rows,
@@ -25,27 +24,13 @@ from _two_numbers.effects import LeastSquares
 from _two_numbers.errors import InputError, listing, require
 from _two_numbers.features import Stored, open_features
 from _two_numbers.inputs import as_dense, is_tensor
-from _two_numbers.readouts import Task
+from _two_numbers.problem import Fit, Task
 from _two_numbers.scales import shares
 from _two_numbers.shrinkage import cross_fitted_residuals, expected
 from _two_numbers.splits import Fold
 from _two_numbers.targets import Target
 
 MODELS = ("logistic", "boosting", "mlp", "forest")
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What a model predicts for one fold's held-out rows. Steps add to the baseline."""
-
-    alone: Floats  # the model by itself, which gives H
-    step: Floats  # with the group, which gives CPG
-    error: float  # on training rows, as a share of the baseline's; candidates are chosen by it
-    joint: Floats | None = None  # a second step, shown beside the first
-    best: Floats | None = None  # the step with the lower error, where there are two
-    scaled: bool = True  # whether squared error makes sense for `alone`
-    labels: Floats | None = None  # the classes that a classifier itself chooses, one-hot
-    choices: Numbers = field(default_factory=dict)  # what was chosen on training rows, by key
 
 
 # ---- The model -----------------------------------------------------------------------------------

@@ -30,7 +30,7 @@ from _two_numbers.words import (
 # Okabe and Ito's colours. Each series also has its own marker or line, so no colour is needed.
 
 _INK, _BLUE, _ORANGE, _GREY = "#000000", "#0072B2", "#D55E00", "#777777"
-_Mark = tuple[str, Any, Any, str]  # label, value, interval, style
+_Mark = tuple[str, Any, Any, Any]  # label, value, interval, and a style or its name
 _SERIES = list(zip((_BLUE, _ORANGE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9"), "oD^vPX"))
 _STYLES = {  # colour, marker, and offset in a shared row
     "B": (_INK, "s", 0),
@@ -58,7 +58,7 @@ def _dot_panel(
     def draw(ax: Any) -> None:
         unlisted = dict(legend)
         for label, value, bounds, style in marks:
-            colour, marker, offset = _STYLES[style]
+            colour, marker, offset = _STYLES[style] if isinstance(style, str) else style
             row = rows.index(label) + (offset if legend else 0)
             if is_interval(bounds):
                 ax.plot(bounds, [row, row], color=colour, linewidth=1.3)
@@ -81,7 +81,7 @@ def _dot_panel(
     return (0.85 if legend else 0.55) + len(rows) * (0.09 + 0.11 * lines), draw
 
 
-def _mark(label: str, numbers: Fields, key: str, style: str) -> _Mark:
+def _mark(label: str, numbers: Fields, key: str, style: Any) -> _Mark:
     return label, numbers.get(key), interval_of(numbers, key), style
 
 
@@ -266,13 +266,12 @@ def _scan_panels(R: Fields) -> Iterator[_Panel]:
 
 
 def _draw_tasks(R: Fields, ax: Any) -> None:
-    """H against B, a point a task. A filled point's gap is resolved."""
+    """H against B, a point a task. The panel below is the key to the models' markers."""
     for model, (colour, marker) in zip(R["models"], _series()):
         found = [(T["B"], T["models"][model]) for T in R["tasks"].values() if model in T["models"]]
         B, H = np.array([(B, M["H"]) for B, M in found], float).T
         fills = [colour if M["resolved"] else "none" for _, M in found]
         ax.scatter(B, H, 12, marker=marker, edgecolors=colour, facecolors=fills, linewidths=0.6)
-        ax.plot([], [], marker, color=colour, ms=3.5, label=_literal(model, 24))
     for name, T in R["tasks"].items() if len(R["tasks"]) <= 8 else ():
         place = {"xycoords": ("data", "axes fraction"), "rotation": 90, "fontsize": 6}
         ax.annotate(_literal(name, 30), (T["B"], 0.02), ha="right", color=_GREY, **place)
@@ -287,10 +286,10 @@ def _task_panels(R: Fields) -> Iterator[_Panel]:
         marks = [_mark(str(name), T, "B", "B") for name, T in R["tasks"].items()]
         yield _dot_panel(f"B, {_metric_label(R)}", marks)
         return
-    yield 3.3 + 0.12 * len(R["models"]), partial(_draw_tasks, R)
-    yield _dot_panel(
-        "mean H − B", [_mark(str(n), M, "gap", "H") for n, M in R["models"].items()], zero=True
-    )
+    yield 3.6, partial(_draw_tasks, R)
+    models = zip(R["models"].items(), _series())
+    gaps = [_mark(str(name), M, "gap", (*look, 0)) for (name, M), look in models]
+    yield _dot_panel("mean H − B", gaps, zero=True)
 
 
 def _draw_quintiles(R: Fields, ax: Any) -> None:
@@ -324,11 +323,12 @@ _BY_KIND = {
 
 
 def draw_report(R: Fields, ax: Any, new_figure: Callable[..., Any]) -> Any:
-    """Stack the report's panels in the place of `ax`, or in a new figure one column wide."""
+    """Stack the report's panels in the place of `ax`, or in a new figure."""
     R = upgraded(R)
     heights, painters = zip(*_BY_KIND[R["kind"]](R))
     if ax is None:
-        ax = new_figure(figsize=(3.5, sum(heights)), layout="constrained", dpi=150).add_subplot()
+        width = 5 if R["kind"] == "tasks" else 3.5
+        ax = new_figure(figsize=(width, sum(heights)), layout="constrained", dpi=150).add_subplot()
     axes = [ax]
     if len(painters) > 1 and ax.get_subplotspec():
         ratios = [height - 0.45 for height in heights]

@@ -129,7 +129,7 @@ def model_rows(R: Fields) -> list[tuple[str, Fields]]:
 
 
 def tasks_grid(R: Fields) -> Grid:
-    columns = {"H": f"mean {metric_name(R)}", **_GAP}
+    columns = {"H": metric_name(R), "gap": "H - B", "resolved": "on average"}
     if any(M["n_tasks"] < R["n_tasks"] for M in R["models"].values()):
         columns = {"n_tasks": "tasks"} | columns
     columns |= {"n_above": "above", "n_below": "below", "n_unresolved": "unresolved"}

@@ -65,6 +65,11 @@ class Grouping:
 
 
 def _grouping(column: pd.Series) -> Grouping:
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype == "O":
+        is_label = column.map(pd.api.types.is_hashable).all()
+        require(is_label, f"column {column.name!r} holds lists, which cannot be groups; drop it")
     labels = as_labels(column, "groups", None, complete=False)
     is_cut = kind_of(column) != "labels" and len(labels.names) > MANY_NUMBERS
     return Grouping(labels.codes + 1, as_numbers(column) if is_cut else None)

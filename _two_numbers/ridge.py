@@ -17,11 +17,10 @@ from _two_numbers.limits import require_memory
 from _two_numbers.options import Options
 from _two_numbers.routes import MARGIN, Errors, Fitted, Ridge, Route, is_iterable
 from _two_numbers.solvers import Imprecise
-from _two_numbers.splits import Fold
+from _two_numbers.splits import INNER_FOLDS, Fold
 
 Result = TypeVar("Result")
 
-INNER_FOLDS = 5
 _RIVALS = ("additive", "joint")  # their least errors choose among readouts and among candidates
 _SPARSE_FROM = 2000  # rows and columns; a smaller dense matrix is solved faster
 _SPARSE_TARGETS = 200  # columns; products are paid for each, and a dense matrix once for all

@@ -15,6 +15,8 @@ from _two_numbers.arrays import Ints, Mask
 from _two_numbers.errors import InputError, require
 from _two_numbers.inputs import as_frame, as_labels, reject, spelling
 
+INNER_FOLDS = 5  # of the training rows, for every choice that is made on them
+
 
 @dataclass(frozen=True, eq=False)
 class Fold:

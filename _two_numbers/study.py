@@ -30,8 +30,9 @@ from _two_numbers.inputs import (
 from _two_numbers.limits import require_memory
 from _two_numbers.metrics import Metric, check_headline, choose_metric
 from _two_numbers.options import Options, check_count
-from _two_numbers.readouts import INNER_FOLDS, Task
+from _two_numbers.problem import Task
 from _two_numbers.splits import (
+    INNER_FOLDS,
     Fold,
     Partition,
     deal,

@@ -333,11 +333,10 @@ def _benchmark_lead(R: Fields) -> Iterator[Line]:
     elif models:
         ahead = [M["resolved"] for M in models if M["verdict"] == EXCEEDS]
         behind = [M["resolved"] for M in models if M["verdict"] != EXCEEDS]
-        yield (
-            "Verdict",
-            f"On average, B reaches {len(behind)} of the {len(models)} models ({sum(behind)} "
-            f"resolved); {len(ahead)} do better ({sum(ahead)} resolved).",
-        )
+        verdict = f"On average, B reaches {len(behind)} of the {len(models)} models"
+        verdict += f" ({sum(behind)} resolved)" if behind else ""
+        verdict += f", and H exceeds B for {len(ahead)} ({sum(ahead)} resolved)" if ahead else ""
+        yield "Verdict", f"{verdict}."
     source = f"{baseline_name(R)} alone, over {counted(R['n_tasks'], 'task')}"
     yield "B", f"{shown(R, 'B')}  mean {metric_with_direction(R)} from {source}"
     yield from _strong_lines(R, "shrunken")

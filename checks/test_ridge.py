@@ -1,6 +1,7 @@
 """The readouts, against refitting from the rows."""
 
 import itertools
+import types
 from dataclasses import replace
 from unittest import mock
 
@@ -13,7 +14,7 @@ import two_numbers as tn
 from _two_numbers import limits, ridge, routes, solvers
 from _two_numbers.effects import Design
 from _two_numbers.options import Options
-from _two_numbers.readouts import Task, fit_readouts
+from _two_numbers.problem import Task
 from _two_numbers.splits import Fold
 from benchmarks import synthetic, textbook
 from checks.slow import inner_folds, slow_baseline, slow_readout, slow_ridge
@@ -24,9 +25,18 @@ READOUTS = ("standard", "additive", "joint")
 
 def task_of(call, **options):
     """The task of a call with one split, for tests that look beneath a report."""
-    settings = {"tuning": "kfold", "alphas": None, "standardize": False, "seed": 0} | options
     fold = Fold(np.flatnonzero(~call["train"]), len(call["y"]))
-    return Task(call["y"], Design.of(call["g"]), None, [fold], mock.Mock(Options, **settings))
+    return Task(call["y"], Design.of(call["g"]), None, [fold], Options(**options))
+
+
+def fit_readouts(X, task):
+    """Each fold's three readouts at its held-out rows, and the lower tuning error."""
+    return [
+        types.SimpleNamespace(
+            standard=fit.alone, additive=fit.step, joint=fit.joint, error=fit.error
+        )
+        for fit in tn._fit_readouts(X, [task])
+    ]
 
 
 class Fit:
@@ -111,7 +121,8 @@ class Readouts(Case):
         for width, tuning in itertools.product((5, 200), ("kfold", "loo")):
             call = sample(width=width, groups=40)
             fit, unfitted = Fit(call, tuning=tuning), Fit(call, tuning=tuning, alphas=[1e16])
-            shares = [fit.readouts.error_additive, fit.readouts.error_joint]
+            alone = (Fit(call, tuning=tuning, readout=name) for name in READOUTS[1:])
+            shares = [each.readouts.error for each in alone]
             assert_allclose(shares, (fit.losses.min(0) / unfitted.losses[0])[1:])
 
     def test_training_rows_may_be_any_subset(self):
@@ -351,7 +362,7 @@ class Shortcuts(Case):
             X[:, 1] = X[:, 0] + 1e-3 * signal
             fit = self.agree(call | {"X": X, "y": call["y"] + 5 * signal[:, None]})
             self.assertIs(fit.tuned_by.dtype, float)
-            self.assertLess(fit.readouts.error_joint, 0.5)
+            self.assertLess(fit.readouts.error, 0.5)
 
     def test_a_close_choice_is_redone(self):
         call = synthetic.with_features(2000, 300, 2, 20)

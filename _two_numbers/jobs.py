@@ -1,0 +1,65 @@
+"""Each candidate's folds, as jobs to fit here or to send to workers."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from _two_numbers.errors import require
+from _two_numbers.estimators import fit_model, fit_score
+from _two_numbers.features import Stored, portable
+from _two_numbers.parallel import run_all
+from _two_numbers.problem import Fit, Task
+from _two_numbers.shrinkage import cross_fitted_residuals
+from _two_numbers.study import Study
+from _two_numbers.targets import ready_scores
+
+
+def with_residuals(task: Task, pooled: bool) -> Task:
+    """Under a crossed baseline, readouts and scores are fitted to its cross-fitted residuals."""
+    if not task.design.crossed:
+        return task
+    residuals = [
+        cross_fitted_residuals(task.design, task.y[fit], fit, task.inner_folds(fit), pooled)
+        for fit in (fold.fit for fold in task.folds)
+    ]
+    return replace(task, residuals=residuals)
+
+
+def opened(study: Study, sources: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each candidate's label and features, ready to be sent to a worker."""
+    for source in sources.values() if isinstance(sources, dict) else []:
+        path = source.path if isinstance(source, Stored) else source
+        if isinstance(path, (str, os.PathLike)):
+            require(Path(path).is_file(), f"no such file: {path}")
+    for name in sources:
+        source = sources[name]
+        study.call.check_alignment(X={name: source})  # a lazy mapping was not opened before
+        yield "" if name is None else f"candidate {name!r}", portable(source)
+
+
+def model_fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
+    folds, call = study.task.folds, study.call
+    jobs = (
+        (study.model, X, study.task_of(fold), study.target, label, f"{number} of {len(folds)}")
+        for label, X in opened(study, sources)
+        for number, fold in enumerate(folds, 1)
+    )
+    fits = iter(run_all(fit_model, jobs, len(sources) * len(folds), call.n_jobs, call.progress))
+    return [list(itertools.islice(fits, len(folds))) for _ in sources]
+
+
+def score_fits(study: Study, tasks: list[Task], score: Any) -> list[Fit]:
+    n_rows = len(study.task.y)
+    values = ready_scores(score, study.target, np.ones(n_rows, bool), np.arange(n_rows))
+    return [
+        fit_score(values, task, fold, residuals, study.pooled)
+        for task in tasks
+        for fold, residuals in task.folds_with_residuals()
+    ]
