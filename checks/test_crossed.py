@@ -103,6 +103,10 @@ class Baseline(Case):
         t = ratings(rows=6000, items=3000)
         self.refused("crossed", y=t.y, g=t.user, train=t.train, covariates=t.item.astype(str))
 
+    def test_amounts_are_not_a_grouping(self):
+        t = ratings()
+        self.refused("amounts go in", y=t.y, g=t.user, train=t.train, crossed=np.sin(t.y))
+
     def test_the_flag(self):
         t = ratings()
         t.to_csv("t.csv")

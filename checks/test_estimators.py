@@ -108,6 +108,11 @@ class Models(Data):
         counts = self.rng.poisson(np.exp(self.y / 2)).astype(float)
         self.assertEqual(self.agrees(PoissonRegressor(), self.X, counts)["combination"], "centred")
 
+    def test_one_feature_needs_no_reshaping(self):
+        for X in (self.X[:, 0], pd.Series(self.X[:, 0])):
+            R = tn.report(**self.call, X=X, model=Ridge(), **QUICK)
+            assert_allclose(R.predictions.alone, self.own(Ridge(), self.X[:, :1], self.y))
+
     def test_sparse_features(self):
         for kind in (sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix):
             R = tn.report(**self.call, X=kind(self.X), model=Ridge(), **QUICK)
@@ -252,6 +257,10 @@ class Scores(Data):
         self.near(R, CPG=0, null_p=1)
         self.assertEqual(R["reading"], "unresolved")
 
+    def test_a_score_where_lower_is_better_is_pointed_out(self):
+        self.assertIn("negate it", str(tn.report(**self.call, score=-self.X[:, 0])))
+        self.assertNotIn("negate it", str(tn.report(**self.call, score=self.X[:, 0])))
+
     def test_a_score_goes_alone_and_whole(self):
         self.refused("goes without", **self.call, score=self.y, X=self.X)
         self.refused("score.*missing", **self.call, score=np.where(self.train, np.nan, self.y))
@@ -285,6 +294,24 @@ class Comparisons(Data):
                 self.near(found, **{f"{number}_vs_first": fine[number] - rough[number]})
                 self.assertGreater(found[f"{number}_vs_first_ci"][0], 0)
             self.assertEqual(R.get("selected_names"), None if key == "pred" else ["fine"])
+
+    def test_the_units_of_an_axis_do_not_decide_a_models_selection(self):
+        y = self.g[:, None] + self.X[:, :2] + [0.3, 2] * self.rng.normal(size=(N, 2))
+        X = {"slight": self.X[:, 1:2], "strong": self.X[:, :1]}
+        for units in ([1, 1], [1, 1000]):
+            R = tn.compare(y * units, self.g, self.train, X, model=Ridge(), **QUICK)
+            self.assertEqual(R["selected_names"], ["strong"], units)
+
+    def test_the_columns_of_a_frame_are_candidates(self):
+        R = tn.compare(**self.call, pred=pd.DataFrame(self.guesses), **QUICK)
+        for name, pred in self.guesses.items():
+            self.near(R["candidates"][name], CPG=self.cpg(self.y, pred[self.held]))
+
+    def test_two_models_probabilities_are_not_two_classes(self):
+        pred = pd.DataFrame(self.guesses).rank(pct=True)
+        pred.assign(**self.call | {"y": 1 * (self.y > 1)}).to_csv("t.csv")
+        line = "t.csv --y y --group g --train train --metric auroc --pred rough,fine"
+        self.fails(line, "nor add up to 1")
 
     def test_differences_are_paired(self):
         pred = {"one": self.guesses["rough"], "twin": self.guesses["rough"].copy()}

@@ -103,6 +103,12 @@ class Scan(Case):
         for ids in (codes, 10**18 + codes):
             self.near(self.scanned(y, ids=ids)["ids"], B=self.r2(y, codes), cut=False)
 
+    def test_one_bad_cell_among_numbers_is_named(self):
+        table = pd.DataFrame({"size": ["#DIV/0!", *self.x[1:]], "y": self.y})
+        table.to_csv("t.csv", index=False)
+        _, out, err = self.command("scan t.csv --y y --groups size --n-boot 0")
+        self.assertIn("'#DIV/0!'", out + err)
+
     def test_dates_are_cut_like_numbers(self):
         days = np.round(100 * self.x)
         dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, unit="D")

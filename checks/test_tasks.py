@@ -72,6 +72,11 @@ class Tasks(Benchmark):
         self.assertEqual(len(R.to_frame()), 4 * 3)
         self.assertRegex(str(R), r"\ngood .*\nown .*\nB: .*\nbad ")
 
+    def test_groups_cut_from_the_target_are_called_an_oracle(self):
+        line = self.line.replace("--group g", "--oracle 1")
+        for form in ("text", "sentence"):
+            self.assertIn("oracle", self.command(f"{line} --format {form}")[1])
+
     def test_lower_errors_are_better(self):
         R = tn.by_task(**self.call | {"metric": "rmse"}, headline=3 - 3 * self.published)
         self.assertEqual(list(R["models"]), ["good", "bad"])
@@ -184,6 +189,11 @@ class PublishedTables(Benchmark):
         self.near(R["models"]["good"], n_tasks=3, H=0.98, gap=0.98 - B)
         for name in ("omega", "delta"):
             self.assertIn(name, str(R))
+
+    def test_a_published_score_beside_its_predictions_is_noted(self):
+        R = tn.by_task(**self.call, headline=self.published, pred={"bad": self.table.p}, n_boot=0)
+        self.holds(R)
+        self.assertIn("bad's H is as published", str(R))
 
     def test_a_blank_score_leaves_out_one_task_for_one_model(self):
         self.published.loc["beta", "bad"] = np.nan
