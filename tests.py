@@ -147,6 +147,17 @@ class Readouts(Case):
             self.assertIs(R["alpha_at_edge"], at_edge, alphas)
             self.assertEqual("at the edge" in str(R), at_edge)
 
+    def test_the_edge_of_a_readout_that_is_not_shown_does_not_count(self):
+        differing, call = 0, {"alphas": [1, 3, 10, 30], **QUICK}
+        for seed in range(8):
+            edges = set()
+            for readout in ("additive", "joint"):
+                R = tn.report(**sample(seed), **call, readout=readout)
+                self.assertEqual(R["alpha_at_edge"], R[f"alpha_{readout}"] in (1, 30))
+                edges.add(R["alpha_at_edge"])
+            differing += len(edges) - 1
+        self.assertTrue(differing)
+
     def test_a_model_alone_is_scored_on_its_own_predictions(self):
         call, model = sample(), linear_model.Ridge(alpha=30)
         R, train = tn.report(**call, model=model), call["train"]

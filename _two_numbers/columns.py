@@ -17,7 +17,7 @@ import pandas as pd
 
 from _two_numbers.arrays import ALL, Mask, Numbers
 from _two_numbers.cells import Table
-from _two_numbers.errors import InputError, listing, require
+from _two_numbers.errors import InputError, require
 from _two_numbers.features import ARRAY_SUFFIXES, Stored, load_array
 from _two_numbers.groupings import MANY_NUMBERS
 from _two_numbers.headers import FileOptions, header_key
@@ -33,7 +33,6 @@ from _two_numbers.inputs import (
     spelling,
 )
 from _two_numbers.options import Options
-from _two_numbers.pairing import words_of
 from _two_numbers.tables import blanks
 from _two_numbers.targets import CLASS_METRICS
 from _two_numbers.words import left_out
@@ -197,8 +196,6 @@ def _candidates(
         )
         for model, columns in models.items()
     }
-    if one_is_enough and len(frames) == 1 and len(names) == 2:
-        _check_one_model(frames[specs[0]], target.iloc[:, 0])
     return frames if len(frames) > 1 else frames[specs[0]]
 
 
@@ -215,21 +212,6 @@ def _scanned_column(table: Table, name: str) -> pd.Series:
             if kind_of(values) != "labels" and not beyond_whole(values).any():
                 return values
     return table.unify(table.identifiers(name))
-
-
-def _check_one_model(pair: pd.DataFrame, classes: pd.Series) -> None:
-    """Refuse two columns that look like two models' probabilities, rather than two classes'."""
-    if not all(kind_of(column) == "numbers" for column in columns_of(pair)):
-        return
-    words = {word for name in pair for word in words_of(name)}
-    require(
-        all(words.intersection(words_of(str(label))) for label in classes.unique())
-        or pair.min(axis=None) < 0
-        or pair.max(axis=None) > 1
-        or (pair.sum(axis=1) - 1).abs().max() < 0.02,
-        f"{listing(pair)} neither name the classes nor add up to 1; to compare two models, give "
-        "--pred once for each",
-    )
 
 
 def _model_columns(

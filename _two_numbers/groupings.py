@@ -72,7 +72,8 @@ def _grouping(column: pd.Series) -> Grouping:
         require(is_label, f"column {column.name!r} holds lists, which cannot be groups; drop it")
     labels = as_labels(column, "groups", None, complete=False)
     is_cut = kind_of(column) != "labels" and len(labels.names) > MANY_NUMBERS
-    return Grouping(labels.codes + 1, as_numbers(column) if is_cut else None)
+    codes = np.where(labels.codes < 0, len(labels.names), labels.codes)
+    return Grouping(codes, as_numbers(column) if is_cut else None)
 
 
 def read_groupings(groups: Any, n_rows: int) -> dict[str, Grouping]:

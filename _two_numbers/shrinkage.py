@@ -7,14 +7,16 @@ training rows, and every term is updated at once, so that their order cannot mat
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from _two_numbers.arrays import Floats, Ints, column_dots, indicator, sum_by
+from _two_numbers.arrays import Floats, Ints, column_dots, sum_by
 from _two_numbers.effects import Design, LeastSquares
 
+_DENSE_LEVELS = 500  # up to here a dense matrix is quicker to fill and to multiply
 _ROUNDS = 5  # of estimating the penalties; they settle within a few percent in three
 _PENALTIES = (1e-6, 1e12)  # from unshrunk to left out
 
@@ -36,9 +38,11 @@ class _Term:
             return bool(np.ptp(self.weights[fit]) > 0)
         return 1 < np.bincount(self.codes[fit]).max() < len(fit)
 
-    def at(self, effects: Floats, rows: Any) -> Floats:
-        found = effects[self.codes[rows]]
-        return found if self.weights is None else found * self.weights[rows, None]
+    def take(self, rows: Ints) -> _Term:
+        return _Term(self.codes[rows], None if self.weights is None else self.weights[rows])
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights[:, None]
 
 
 def _terms(design: Design) -> list[_Term]:
@@ -67,19 +71,34 @@ class _OneGrouping:
         return np.vstack([intercept, weights * (sums - sizes * intercept)])
 
 
+def _cross_table(first: _Term, second: _Term, shape: tuple[int, int], dense: bool) -> Any:
+    """The block of Z'Z for two terms: how often, or with what weight, their levels meet."""
+    from scipy.sparse import csr_matrix
+
+    amounts = [term.weights for term in (first, second) if term.weights is not None]
+    weights = np.prod(amounts, 0) if amounts else None
+    if not dense:
+        weights = np.ones(len(first.codes)) if weights is None else weights
+        return csr_matrix((weights, (first.codes, second.codes)), shape)
+    slots = first.codes * shape[1] + second.codes
+    return np.bincount(slots, weights, shape[0] * shape[1]).reshape(shape).astype(float)
+
+
 class _SeveralTerms:
     """The same for any terms, by conjugate gradients on the sparse Z'Z, for all axes at once."""
 
     def __init__(self, terms: list[_Term], y: Floats, fit: Ints) -> None:
         from scipy import sparse
 
-        parts = [indicator(np.zeros(len(y), np.intp), 1)]
-        for term in terms:
-            parts.append(indicator(term.codes[fit], term.n_levels))
-            if term.weights is not None:
-                parts[-1].data = term.weights[fit]
-        by_level = sparse.vstack([part.tocsr() for part in parts], format="csr")
-        self.gram, self.sums = by_level @ by_level.T.tocsr(), by_level @ y
+        every = [_Term(np.zeros(len(y), np.intp)), *(term.take(fit) for term in terms)]
+        n_levels = [1, *(term.n_levels for term in terms)]
+        self.sums = np.vstack([sum_by(t.codes, t.weighted(y), n) for t, n in zip(every, n_levels)])
+        dense = sum(n_levels) <= _DENSE_LEVELS
+        blocks: Any = [[None] * len(every) for _ in every]
+        for a, b in itertools.combinations_with_replacement(range(len(every)), 2):
+            block = _cross_table(every[a], every[b], (n_levels[a], n_levels[b]), dense)
+            blocks[a][b], blocks[b][a] = block, block.T
+        self.gram: Any = np.block(blocks) if dense else sparse.bmat(blocks, format="csr")
         self.sizes = self.gram.diagonal()[:, None]
 
     def gram_times(self, effects: Floats) -> Floats:
@@ -165,7 +184,7 @@ class Shrunken:
         total = np.tile(self.effects[0], (len(rows), 1))
         by_term = np.split(self.effects[1:], np.cumsum(self.n_levels[:-1], dtype=int))
         for term, effects in zip(self.terms, by_term):
-            total += term.at(effects, rows)
+            total += term.take(rows).weighted(effects[term.codes[rows]])
         return self.mean + self.spread * total
 
 

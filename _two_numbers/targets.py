@@ -278,6 +278,11 @@ def _class_scores(scores: Floats) -> tuple[Floats, bool]:
         if scores.min() >= 0 and np.abs(scores.sum(1) / whole - 1).max() <= rounding:
             return np.minimum(scores / whole, 1), True
     if scores.shape[1] == 1 or (scores.min() >= 0 and scores.max() <= 1):
+        require(
+            scores.shape[1] != 2,
+            "the two columns of `pred` look like probabilities but do not add up to 1; give one "
+            "class's column alone, or if they are two models, give each as its own `pred`",
+        )
         return scores, False
     return _log_odds(scores), False
 

@@ -51,6 +51,11 @@ class Classes(Case):
             self.near(R, H=H)
             self.assertIn("probabilities", R["CPG_undefined"])
 
+    def test_two_models_are_not_two_classes(self):
+        two = pd.DataFrame({"seed0": self.chances[:, 1], "seed1": self.chances[:, 1] ** 2})
+        call = self.call | {"y": (self.call["y"] == "bee") * 1, "pred": two, "metric": "auroc"}
+        self.refused("do not add up to 1", **call)
+
     def test_two_classes_take_one_column(self):
         y, chance = self.call["y"] == "bee", self.chances[:, 1]
         call = self.call | {"y": y * 1, "pred": chance}
