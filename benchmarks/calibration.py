@@ -100,15 +100,13 @@ def place_samples() -> dict[str, Run]:
 
 
 def readouts(case: Case, seed: int) -> Outcome:
-    """Features of noise, features that know the group, and features with a faint real signal."""
+    """Features that hold only the group and noise, and a feature with a faint real signal."""
     world = World(case, seed)
-    outcome: Outcome = {}
     noise = world.rng.normal(size=(len(world.g), 8))
     noise = noise[np.searchsorted(world.unit, world.unit)]  # a cluster shares its features
     codes = np.column_stack([world.means, world.rng.normal(size=(case.groups, 7))])[world.g]
-    for name, X in (("noise", noise), ("group", codes + 0.1 * noise)):
-        found = claims(tn.report(**world.call, X=X, n_boot=20))
-        outcome |= {f"{name}: {key}": found[key] for key in ("gain or signal", "p <= 0.05")}
+    blind = claims(tn.report(**world.call, X=codes + 0.1 * noise, n_boot=20))
+    outcome = {f"false {key}": blind[key] for key in ("gain", "gain or signal", "p <= 0.05")}
     # The share of signal is set so that there is doubt: about six standard errors of correlation.
     strength = min(1, 6 * (2 * case.cluster / case.groups / case.rows) ** 0.5)
     faint = strength * world.signal / world.signal.std() + (1 - strength**2) ** 0.5 * noise[:, 0]

@@ -28,10 +28,14 @@ import numpy as np
 import pandas as pd
 import synthetic
 import textbook
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
+from sklearn.model_selection import TimeSeriesSplit
+from sklearn.preprocessing import OneHotEncoder
 
 import two_numbers as tn
 from _two_numbers.columns import report_arguments
+from _two_numbers.metrics import METRICS
+from _two_numbers.targets import CLASS_METRICS
 
 REFERENCE = Path(os.environ.get("TWO_NUMBERS_REFERENCE", Path(__file__).parents[2] / "shared"))
 Call = dict[str, Any]
@@ -78,7 +82,9 @@ def agreement(ours: Any, plain: Any) -> str:
     others = [plain[key] for key in keys if not np.isclose(ours[key], plain[key])]
     if others and set(others) <= set(textbook.PENALTIES[[0, -1]]):
         return note + ", as the baseline's penalty is at the end of its fixed range"
-    return note + (", OTHER PENALTIES" if others else ", same penalties" * bool(keys))
+    if not keys:
+        return note
+    return note + (", OTHER PENALTIES" if others else ", same penalties")
 
 
 def places(name: str) -> Call:
@@ -215,32 +221,120 @@ def protocols(args: argparse.Namespace) -> None:
         show(case, timed(partial(tn.report, **call))[0], plain, "baseline: one fold, scaled by 200")
 
 
-def options(args: argparse.Namespace) -> None:
-    def variants(rows: int) -> dict[str, Call]:
-        ready, fitted = synthetic.grouped(rows, 2, 40), synthetic.with_features(rows, 64, 2, 40)
-        chance = 1 / (1 + np.exp(-ready["pred"][:, 0]))
-        classes = ready | {"y": ready["y"][:, 0] > 0, "pred": chance}
-        pairs = np.arange(rows) // 2
-        return {
-            name: ready | {"metric": name}
-            for name in ("r2", "pearson", "spearman", "rmse", "mae", "km")
-        } | {
-            "auroc": classes | {"metric": "auroc"},
-            "accuracy": classes,
-            "a callable": ready | {"metric": lambda y, p: -np.abs(y - p).max()},
-            "four oracle levels": ready
-            | {"levels": {w: tn.oracle(ready["y"], w) for w in (30, 10, 3, 1)}},
-            "64 features": fitted,
-            "10 folds": fitted | {"train": None, "folds": 10},
-            "10 folds, clusters": fitted | {"train": None, "folds": 10, "clusters": pairs},
-            "covariates": fitted | {"covariates": ready["pred"]},
-            "leave-one-out": fitted | {"tuning": "loo"},
-            "standardize, alphas": fitted | {"standardize": True, "alphas": [1, 100]},
+def two_classes(call: Call) -> Call:
+    chance = {"pred": 1 / (1 + np.exp(-call["pred"][:, 0]))} if "pred" in call else {}
+    return call | {"y": call["y"][:, 0] > 0} | chance
+
+
+def small_and_large(cases: Callable[[int], dict[str, Callable[[], Any]]]) -> None:
+    """Each case at 1,000 and 100,000 rows, and against the first case."""
+    first = 0.0
+    for (name, small), large in zip(cases(1000).items(), cases(100_000).values()):
+        before, after = timed(small)[0], timed(large)[0]
+        first = first or after
+        note = f"{after / first:.1f} times the first; {before:.2g} s on 1,000 rows"
+        show(f"{name}, 100,000 rows", after, 0, note)
+
+
+def metrics(args: argparse.Namespace) -> None:
+    def cases(rows: int) -> dict[str, Callable[[], Any]]:
+        numbers = synthetic.grouped(rows, 2, 40)
+        calls = {
+            name: two_classes(numbers) if name in CLASS_METRICS else numbers for name in METRICS
+        }
+        work = {name: partial(tn.report, **call, metric=name) for name, call in calls.items()}
+        return work | {
+            "a function": partial(tn.report, **numbers, metric=lambda y, p: np.abs(y - p).max())
         }
 
-    for (name, small), large in zip(variants(1000).items(), variants(100_000).values()):
-        note = f"{timed(partial(tn.report, **small))[0]:.2g} s on 1,000 rows"
-        show(f"{name}, 100,000 rows", timed(partial(tn.report, **large))[0], 0, note)
+    small_and_large(cases)
+
+
+def options(args: argparse.Namespace) -> None:
+    def cases(rows: int) -> dict[str, Callable[[], Any]]:
+        ready, fitted = synthetic.grouped(rows, 2, 40), synthetic.with_features(rows, 64, 2, 40)
+        scored, folded = ready | {"pred": None, "score": ready["pred"]}, fitted | {"train": None}
+        calls = {
+            "predictions": ready,
+            "percentile intervals": ready | {"intervals": "percentile"},
+            "four oracle levels": ready
+            | {"levels": {w: tn.oracle(ready["y"], w) for w in (30, 10, 3, 1)}},
+            "a score": scored,
+            "a score, 10 folds": scored | {"train": None},
+            "64 features": fitted,
+            "covariates": fitted | {"covariates": ready["pred"]},
+            "crossed": fitted | {"crossed": np.arange(rows) % 97},
+            "leave-one-out tuning": fitted | {"tuning": "loo"},
+            "10 folds, clusters": folded | {"folds": 10, "clusters": np.arange(rows) // 2},
+            "TimeSeriesSplit": folded | {"folds": TimeSeriesSplit()},
+            "model=Ridge": fitted | {"model": Ridge()},
+            "model=LogisticRegression": two_classes(fitted) | {"model": LogisticRegression()},
+        }
+        work = {name: partial(tn.report, **call) for name, call in calls.items()}
+        several = {scale: scale * ready["pred"] for scale in (0.8, 0.9, 1, 1.1)}
+        votes = synthetic.votes(rows)
+        ratings = np.random.default_rng(0).normal(size=(rows, 2))
+        sides = {"model_a": votes.model_a, "model_b": votes.model_b}
+        return work | {
+            "compare, four predictions": partial(tn.compare, **ready | {"pred": several}),
+            "a judge's scores": partial(tn.judge_report, votes.human, **sides, scores=ratings),
+        }
+
+    small_and_large(cases)
+
+
+def crossed(args: argparse.Namespace) -> None:
+    call = synthetic.crossed(1_000_000, 100_000, 10_000)
+    dummies = OneHotEncoder().fit_transform(np.column_stack([call["g"], call["crossed"]]))
+    one = timed(partial(Ridge().fit, dummies[call["train"]], call["y"][call["train"]]))[0]
+    for case, given in (("B alone", call | {"pred": None}), ("predictions", call)):
+        work = partial(tn.report, **given)
+        ours = timed(work)[0]
+        note = f"{ours / one:.1f} times the {one:.2g} s of a sparse Ridge"
+        show(f"a million rows, 100,000 x 10,000 levels, {case}", ours, 0, note, peak(work))
+
+
+def scans(args: argparse.Namespace) -> None:
+    for rows, split in ((2000, "folds"), (100_000, "folds"), (2000, "pred"), (100_000, "pred")):
+        call, rng = synthetic.grouped(rows, 1, 40), np.random.default_rng(3)
+        frame = pd.DataFrame({f"c{i}": rng.integers(2 + i, size=rows) for i in range(19)})
+        frame["g"] = call.pop("g").astype(str)
+        call = call if split == "pred" else {"y": call["y"], "folds": 10}
+        reports = [partial(tn.report, g=frame[name], **call) for name in frame]
+        ours = timed(partial(tn.scan, groups=frame, **call))[0]
+        case = (
+            f"scan of 20 columns, {rows:,} rows, {'predictions' if split == 'pred' else '10 folds'}"
+        )
+        show(case, ours, timed(partial(run_each, reports))[0], "baseline: 20 reports")
+
+
+def run_each(work: list[Any]) -> list[Any]:
+    return [each() for each in work]
+
+
+def benchmark(args: argparse.Namespace) -> None:
+    if not has_real_data():
+        return
+    how: Call = {"metric": "spearman", "average": "pooled"}
+    table, published = real("proteins.csv"), real("proteins_published.csv")
+
+    def audit(copies: int) -> Callable[[], Any]:
+        rows, scores = (
+            pd.concat([t.assign(assay=t.assay + f" {k}") for k in range(copies)], ignore_index=True)
+            for t in (table, published)
+        )
+        return partial(
+            tn.by_task, rows.y, rows.position, rows.assay, folds=rows.fold, headline=scores, **how
+        )
+
+    loop = [
+        partial(tn.report, t.y, t.position, folds=t.fold, **how) for _, t in table.groupby("assay")
+    ]
+    ours, tenfold = timed(audit(1))[0], timed(audit(10))[0]
+    show(
+        "57 assays, 11 models", ours, timed(partial(run_each, loop))[0], "baseline: 57 reports of B"
+    )
+    show("570 assays", tenfold, 0, f"{tenfold / ours:.1f} times as long")
 
 
 def heads(args: argparse.Namespace) -> None:
@@ -330,6 +424,18 @@ def command(args: argparse.Namespace) -> None:
         for extra in ("--test test", "--folds 5", "--test test --oracle 10,3,1 --metric spearman"):
             case = f"command, 40,000 x 768, `{extra}`"
             show(case, seconds(program, csv, *flags, "--features", npy, *extra.split()))
+        synthetic.as_table(synthetic.grouped(100_000)).assign(other=np.arange(100_000) % 50).to_csv(
+            csv
+        )
+        for words in (
+            "FILE --group g --score p0",
+            "FILE --group g --crossed other --test test --pred p0",
+            "FILE --group g --test test --features p0 --model boosting",
+            "FILE --group g --test test --task other --pred p0",
+            "scan FILE --groups g,other",
+        ):
+            line = words.replace("FILE", f"{csv} --y y0").split()
+            show(f"command, 100,000 rows, `{words}`", seconds(program, *line))
         synthetic.votes(100_000).to_csv(csv, index=False)
         show(
             "command, 100,000 votes",
@@ -350,7 +456,11 @@ SECTIONS = {
         features,
         growth,
         protocols,
+        metrics,
         options,
+        crossed,
+        scans,
+        benchmark,
         heads,
         judges,
         arena,

@@ -87,3 +87,15 @@ def as_table(call: dict[str, Any]) -> pd.DataFrame:
     for key in {"y", "pred"} & set(call):
         table[[f"{key[0]}0", f"{key[0]}1"]] = call[key].round(4)
     return table
+
+
+def crossed(rows: int, users: int, items: int) -> dict[str, Any]:
+    """Arguments of a call with two crossed groupings, whose items are of uneven popularity."""
+    rng = np.random.default_rng(4)
+    user, item = rng.integers(users, size=rows), (items * rng.random(rows) ** 2).astype(int)
+    effects, signal = (
+        rng.normal(size=users)[user] + rng.normal(size=items)[item],
+        rng.normal(size=rows),
+    )
+    y, train = effects + signal + rng.normal(size=rows), rng.random(rows) < 0.8
+    return {"y": y, "g": user, "crossed": item, "train": train, "pred": effects + 0.8 * signal}
