@@ -69,13 +69,13 @@ try:
         report_frame,
     )
     from _two_numbers.groupings import Grouping, read_groupings
-    from _two_numbers.inputs import Labels, as_frame, as_labels, check_alignment, oracle
+    from _two_numbers.inputs import Labels, as_frame, check_alignment, oracle
     from _two_numbers.keys import side_of
     from _two_numbers.metrics import METRICS, check_headline, mean_of
     from _two_numbers.options import CHOICES, Options, Sampling
     from _two_numbers.parallel import progress_bar, run_all
     from _two_numbers.parsing import Parser, as_flags, float_list, vote_map
-    from _two_numbers.problem import Fit, Task
+    from _two_numbers.problem import Fit, Problem
     from _two_numbers.resampling import MIN_GROUPS, Draws, Sums, in_batches, resample
     from _two_numbers.ridge import Solver, Source, require_room_for_targets
     from _two_numbers.routes import Ridge
@@ -92,6 +92,7 @@ try:
     )
     from _two_numbers.targets import pairing, ready_predictions
     from _two_numbers.tasks import calls_by_task, read_published
+    from _two_numbers.votes import side_favoured
     from _two_numbers.within import Within
     from _two_numbers.words import left_out, one_line
 except KeyboardInterrupt:  # these imports are most of a short command, so Ctrl-C often lands here
@@ -491,7 +492,7 @@ def judge_report(
     ballots = judges.gather_votes(human, verdicts, raters, sides, question, votes, swapped)
     names, bench = [*verdicts, *raters], _Bench(ballots, sampling)
     results = [bench.numbers(number) for number in range(len(names))]
-    notes = [] if annotator is None else _add_triads(results, bench, turn, annotator)
+    notes = [] if annotator is None else judges.add_triads(results, ballots, turn, annotator)
     if bench.n_questions < MIN_GROUPS:
         notes.append(f"Intervals over fewer than {MIN_GROUPS} questions are rough.")
     several = len(names) > 1 or isinstance(judge, Mapping) or isinstance(scores, Mapping)
@@ -649,32 +650,36 @@ class _View:
 # 3. Baselines
 # ==================================================================================================
 
-_Guess = Callable[[Task, Ints, Ints], Any]  # (a fold's task, its training rows, its held-out rows)
+_Guess = Callable[
+    [Problem, Ints, Ints], Any
+]  # (a fold's problem, its training rows, its held-out rows)
 
 
 def _out_of_fold(study: Study, partition: Partition, guess: _Guess) -> Any:
     """What `guess` gives for each fold, in the order of the partition's held-out rows."""
-    return np.concatenate([guess(study.task_of(f), f.fit, f.held) for f in partition.folds])
+    return np.concatenate([guess(study.problem_of(f), f.fit, f.held) for f in partition.folds])
 
 
-def _group_means(task: Task, fit: Ints, held: Ints, pooled: bool, how: str = "mean") -> Floats:
+def _group_means(
+    problem: Problem, fit: Ints, held: Ints, pooled: bool, how: str = "mean"
+) -> Floats:
     """The paper's baseline. Crossed effects are too many to fit unshrunk."""
-    if task.design.crossed:
-        return Shrunken(task.design, task.y[fit], fit, pooled).predict(held)
-    return LeastSquares(task.design, fit).predict(task.y[fit], held, partial(careful_by, how))
+    if problem.design.crossed:
+        return Shrunken(problem.design, problem.y[fit], fit, pooled).predict(held)
+    return LeastSquares(problem.design, fit).predict(problem.y[fit], held, partial(careful_by, how))
 
 
-def _strong_guess(task: Task, fit: Ints, held: Ints, study: Study) -> Floats:
+def _strong_guess(problem: Problem, fit: Ints, held: Ints, study: Study) -> Floats:
     """Shrunken effects on a scale that suits the metric, with or without the covariates.
 
     Where there is a choice, it is made by the metric itself on inner folds of the training rows.
     """
-    metric, y = study.metric, task.y
-    designs = [task.design]
-    if task.design.covariates.size:
-        designs.append(task.design.without_covariates())
+    metric, y = study.metric, problem.y
+    designs = [problem.design]
+    if problem.design.covariates.size:
+        designs.append(problem.design.without_covariates())
     rivals = [partial(SCALES[scale], design) for design in designs for scale in metric.scales]
-    inner = task.inner_folds(fit) if len(rivals) > 1 else None
+    inner = problem.inner_folds(fit) if len(rivals) > 1 else None
     if inner is None or not inner.any():
         return rivals[0](y[fit], fit, held)
 
@@ -688,31 +693,19 @@ def _strong_guess(task: Task, fit: Ints, held: Ints, study: Study) -> Floats:
     return max(rivals, key=merit)(y[fit], fit, held)
 
 
-def _support(task: Task, fit: Ints, held: Ints) -> Floats:
-    """For each held-out row, how many rows, or clusters, of its group are trained on."""
-    groups = task.design.groups
-    trained = groups[fit]
-    if task.clusters is not None:
-        trained = trained[np.unique(pair_codes(trained, task.clusters[fit]), return_index=True)[1]]
-    return np.bincount(trained, minlength=len(task.design.parents))[groups[held]].astype(float)
-
-
 def _held_out_design(study: Study, partition: Partition) -> Design:
-    design = study.task.design.take(partition.held)
+    """The design of the held-out rows. In a scan, each fold may have cut its own groups."""
+    design = study.problem.design.take(partition.held)
     if not study.adapters:
         return design
-
-    def groupings(task: Task, fit: Ints, held: Ints) -> Ints:
-        return np.column_stack([c[held] for c in (task.design.groups, *task.design.crossed)])
-
-    groups, *crossed = np.ascontiguousarray(_out_of_fold(study, partition, groupings).T)
+    groups, *crossed = np.ascontiguousarray(_out_of_fold(study, partition, Problem.groupings).T)
     return replace(design, groups=groups, crossed=tuple(crossed))
 
 
 def _held_out(study: Study, partition: Partition) -> _HeldOut:
     """The table of all of a partition's held-out rows."""
-    rows, clusters = partition.held, study.task.clusters
-    y, support = study.task.y[rows], _out_of_fold(study, partition, _support)
+    rows, clusters = partition.held, study.problem.clusters
+    y, support = study.problem.y[rows], _out_of_fold(study, partition, Problem.support)
     reduced = _out_of_fold(study, partition, partial(_group_means, pooled=study.pooled))
     return _HeldOut(
         rows=rows,
@@ -754,9 +747,9 @@ class _Contest:
 
     def with_design(self, design: Design) -> _Contest:
         """Another baseline, on all of the held-out rows."""
-        task = replace(self.study.task, design=design)
-        task = replace(task, options=replace(task.options, unseen="global"))
-        return _Contest(replace(self.study, task=task), self.partition)
+        problem = replace(self.study.problem, design=design)
+        problem = replace(problem, options=replace(problem.options, unseen="global"))
+        return _Contest(replace(self.study, problem=problem), self.partition)
 
     @cached_property
     def behind_b(self) -> Floats:
@@ -777,13 +770,15 @@ class _Contest:
     @cached_property
     def overall(self) -> Floats:
         """The training mean, which knows no group."""
-        return self.guess(lambda task, fit, held: np.tile(task.y[fit].mean(0), (len(held), 1)))
+        return self.guess(
+            lambda problem, fit, held: np.tile(problem.y[fit].mean(0), (len(held), 1))
+        )
 
     @cached_property
     def copied(self) -> Mask:
         """The scored rows that have an exact copy in training."""
-        task = self.study.task_of(self.partition.folds[0])
-        return copied_rows(self.study.target.values, task.design.groups, self.partition)[
+        problem = self.study.problem_of(self.partition.folds[0])
+        return copied_rows(self.study.target.values, problem.design.groups, self.partition)[
             self.table.rows
         ]
 
@@ -813,21 +808,13 @@ class _Contest:
         return self.b_draws if self.strong is self.behind_b else self.draws(self.strong)
 
 
-def _knows_a_level(task: Task, fit: Ints, held: Ints) -> Mask:
-    """Whether each held-out row has a parent or a crossed level that was trained on."""
-    design = task.design
-    parents = design.parents[design.groups]
-    known = [np.isin(codes[held], codes[fit]) for codes in design.crossed]
-    return np.any([*known, (parents[held] > 0) & np.isin(parents[held], parents[fit])], 0)
-
-
 def _contest(study: Study) -> _Contest:
     """The first partition's contest, unless its rows cannot answer the question."""
     contest = _Contest(study, study.partitions[0])
     stands_in = study.options.unseen != "drop"
     require(
         contest.every_row.seen.any()
-        or (stands_in and _out_of_fold(study, contest.partition, _knows_a_level).any()),
+        or (stands_in and _out_of_fold(study, contest.partition, Problem.knows_a_level).any()),
         "no test row's group was seen in training, so B would say nothing; give a coarser "
         "grouping as `parent`",
     )
@@ -890,15 +877,19 @@ def _regressions(
 
 
 def _readout_regressions(
-    task: Task, fit: Ints, inner: Ints, residuals: Floats | None
+    problem: Problem, fit: Ints, inner: Ints, residuals: Floats | None
 ) -> tuple[list[list[Ridge]], list[Ridge], Any]:
     """The regressions of each tuning step, those of all training rows, and an additive intercept.
 
     Every mean is recomputed without the inner fold that it scores. Leave-one-out tuning has a
     single step, whose additive readout fits residuals cross-fitted over the inner folds.
     """
-    design, y, every = task.design.take(fit), task.y[fit] - task.y[fit].mean(0), np.arange(len(fit))
-    loo, joint = task.options.tuning == "loo", y if residuals is None else residuals
+    design, y, every = (
+        problem.design.take(fit),
+        problem.y[fit] - problem.y[fit].mean(0),
+        np.arange(len(fit)),
+    )
+    loo, joint = problem.options.tuning == "loo", y if residuals is None else residuals
     additive, intercept = residuals, 0.0
     if loo and residuals is None:
         additive = cross_fitted_residuals(design, y, every, inner, pooled=False)
@@ -921,11 +912,11 @@ def _error_shares(errors: dict[str, Floats], trials: list[list[Ridge]]) -> dict[
 
 
 def _fit_fold(
-    source: Source, task: Task, fold: Fold, residuals: Floats | None, tick: Callable[[], Any]
+    source: Source, problem: Problem, fold: Fold, residuals: Floats | None, tick: Callable[[], Any]
 ) -> Fit:
     """Tune and fit the three readouts on the fold's training rows. No other target is read."""
-    fit, held, inner = fold.fit, fold.held, task.inner_folds(fold.fit)
-    trials, final, intercept = _readout_regressions(task, fit, inner, residuals)
+    fit, held, inner = fold.fit, fold.held, problem.inner_folds(fold.fit)
+    trials, final, intercept = _readout_regressions(problem, fit, inner, residuals)
     solver = Solver(source, fold, inner, trials, final)
     by_penalty = solver.tuning_errors(tick)
     chosen = {name: int(errors.argmin()) for name, errors in by_penalty.items()}
@@ -933,14 +924,14 @@ def _fit_fold(
     centred = {name: values[held] - values[fit].mean(0) for name, values in scores.items()}
     steps = {
         "additive": centred["additive"] + intercept,
-        "joint": LeastSquares(task.design, fit).residuals(scores["joint"], held),
+        "joint": LeastSquares(problem.design, fit).residuals(scores["joint"], held),
     }
-    shown = list(steps) if task.options.readout == "both" else [task.options.readout]
+    shown = list(steps) if problem.options.readout == "both" else [problem.options.readout]
     best, last = min(shown, key=lambda name: round(errors[name], 9)), len(solver.penalties) - 1
     choices: Numbers = {f"alpha_{name}": solver.penalties[chosen[name]] for name in shown}
     choices["alpha_at_edge"] = last > 0 and any(chosen[name] in (0, last) for name in shown)
     return Fit(
-        alone=task.y[fit].mean(0) + centred["standard"],
+        alone=problem.y[fit].mean(0) + centred["standard"],
         step=steps[shown[0]],
         error=errors[best],
         joint=steps["joint"] if len(shown) > 1 else None,
@@ -950,18 +941,18 @@ def _fit_fold(
 
 
 def _fit_readouts(
-    X: Any, tasks: list[Task], label: str = "", tick: Callable[[], Any] = nothing
+    X: Any, problems: list[Problem], label: str = "", tick: Callable[[], Any] = nothing
 ) -> list[Fit]:
     """Open one candidate's features and fit each fold. `tick` is called after each tuning step."""
-    first, n_folds = tasks[0], sum(len(task.folds) for task in tasks)
+    first, n_folds = problems[0], sum(len(problem.folds) for problem in problems)
     require_room_for_targets(*first.y.shape)
     try:
         source = Source(open_features(X, len(first.y)), n_folds, first.options)
         with np.errstate(invalid="ignore", over="ignore"):  # the row behind these is named later
             return [
-                _fit_fold(source, task, fold, residuals, tick)
-                for task in tasks
-                for fold, residuals in task.folds_with_residuals()
+                _fit_fold(source, problem, fold, residuals, tick)
+                for problem in problems
+                for fold, residuals in problem.folds_with_residuals()
             ]
     except InputError as error:
         raise InputError(f"{label}: {error}" if label else str(error)) from None
@@ -975,21 +966,21 @@ def _fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
     call = study.call
     if study.model is not None:
         return jobs.model_fits(study, sources)
-    tasks = [jobs.with_residuals(task, study.pooled) for task in study.tasks()]
+    problems = [jobs.with_residuals(problem, study.pooled) for problem in study.problems()]
     if call.score is not None:
-        return [jobs.score_fits(study, tasks, score) for score in sources.values()]
+        return [jobs.score_fits(study, problems, score) for score in sources.values()]
     if list(sources) != [None]:
-        each = ((X, tasks, label) for label, X in jobs.opened(study, sources))
+        each = ((X, problems, label) for label, X in jobs.opened(study, sources))
         return run_all(_fit_readouts, each, len(sources), call.n_jobs, call.progress)
-    steps = len(study.task.folds) * (1 if study.options.tuning == "loo" else INNER_FOLDS)
+    steps = len(study.problem.folds) * (1 if study.options.tuning == "loo" else INNER_FOLDS)
     with progress_bar(call.progress, steps) as tick:
-        return [_fit_readouts(sources[None], tasks, tick=tick)]
+        return [_fit_readouts(sources[None], problems, tick=tick)]
 
 
 def _fitted_entry(contest: _Contest, fits: list[Fit]) -> _Entry:
     """Put the fits of the contest's folds into its table."""
     study, table = contest.study, contest.table
-    by_fold = dict(zip(study.task.folds, fits))
+    by_fold = dict(zip(study.problem.folds, fits))
     own = [by_fold[fold] for fold in contest.partition.folds]
 
     def stacked(parts: list[Any]) -> Floats:
@@ -1003,11 +994,10 @@ def _fitted_entry(contest: _Contest, fits: list[Fit]) -> _Entry:
     if own[0].labels is not None and study.metric.of_labels:
         entry = replace(entry, labels=stacked([fit.labels for fit in own]))
     if own[0].joint is not None:
-        entry = replace(entry, joint=added([fit.joint for fit in own]))
-    if any(fit.best is not None and fit.best is not fit.step for fit in own):
-        entry = replace(entry, best=added([fit.best for fit in own]))
+        joint, best = added([fit.joint for fit in own]), added([fit.best for fit in own])
+        entry = replace(entry, joint=joint, best=best)
     if study.model is None and study.metric.needs_probabilities:  # a ridge probe's are not quite
-        entry = replace(entry, alone=as_probabilities(alone, 0.5 / len(study.task.y)))
+        entry = replace(entry, alone=as_probabilities(alone, 0.5 / len(study.problem.y)))
     return entry
 
 
@@ -1220,7 +1210,7 @@ def _baseline_numbers(contest: _Contest) -> Numbers:
         numbers["n_folds"] = len(contest.partition.folds)
     numbers |= _b_numbers(contest) | {"B_strong": contest.strong_draws.estimate}
     if table.design.knows_more:
-        alone = contest.with_design(study.task.design.groups_alone())
+        alone = contest.with_design(study.problem.design.groups_alone())
         numbers["B_group"] = contest.score(alone.behind_b[contest.kept])
     return numbers | _both_averages(contest, "B", contest.behind_b, numbers["B"])
 
@@ -1290,12 +1280,12 @@ class _Gain:
         freedom = self.table.cells.freedom
         return {"CPG": cpg} | parts | _interval("within_ci", within, self.sampling, freedom=freedom)
 
-    def numbers(self) -> Numbers:
-        """CPG with its split and all its intervals."""
+    def numbers(self, over_groups: bool) -> Numbers:
+        """CPG with its split and its intervals."""
         numbers = self.split | self.interval()
         if self.sampling.n_boot:
             numbers["ci_rows_undefined_share"] = self.draws.undefined_share
-        return numbers | _group_intervals(self)
+        return numbers | _group_intervals(self) if over_groups else numbers
 
 
 def _effective_groups(table: _HeldOut) -> float:
@@ -1340,7 +1330,8 @@ def _recalibrated_numbers(gain: _Gain) -> Numbers:
     within = table.snapped(view.within(step))
     between = (step - within) * (2 * (table.error - error) - (step - within))
     draws = gain.draws_of(table.loss(between) + view.gains(within, error, gain.units))
-    return _estimate("CPG_recalibrated", draws, gain.sampling, bounds=(-math.inf, 1))
+    interval = _share_interval("CPG_recalibrated_ci", draws, gain.sampling)
+    return {"CPG_recalibrated": draws.estimate} | interval
 
 
 def _variant_numbers(gain: _Gain) -> Numbers:
@@ -1467,7 +1458,7 @@ def _witnesses(study: Study, entry: _Entry) -> list[Floats]:
     """Probabilities are not linear in the effects that make them, though their logs may be. So
     beside covariates or crossed effects, a classifier must be related to the target on both scales.
     """
-    own, y = entry.alone, study.task.y
+    own, y = entry.alone, study.problem.y
     is_ridge = study.model is None and bool(entry.fits)
     if is_ridge or not np.isin(y, (0, 1)).all():
         return []
@@ -1498,8 +1489,15 @@ class _Result:
         return self._gain(self.entry.full)
 
     @cached_property
+    def joint_gain(self) -> _Gain | None:
+        return None if self.entry.joint is None else self._gain(self.entry.joint)
+
+    @cached_property
     def best_gain(self) -> _Gain:
-        return self.gain if self.entry.best is self.entry.full else self._gain(self.entry.best)
+        same = (
+            g for g in (self.gain, self.joint_gain) if g and np.array_equal(g.full, self.entry.best)
+        )
+        return next(same, None) or self._gain(self.entry.best)
 
     def without_copies(self, gain: _Gain) -> _Gain:
         table, kept = self.contest.uncopied, ~self.contest.copied
@@ -1561,19 +1559,6 @@ class _Result:
             return numbers | {"reading": "unresolved"}
         return numbers | _reading(self.without_copies(self.best_gain), self.witnesses)
 
-    def brief(self, headline: float | None = None) -> Numbers:
-        """H, its gaps, CPG and the reading."""
-        numbers = self.h_numbers(headline)
-        if not self.undefined:
-            numbers |= self.gain.split | self.gain.interval()
-            if self.entry.joint is not None:
-                joint = self._gain(self.entry.joint)
-                numbers |= {
-                    "CPG_joint": joint.draws.estimate,
-                    "joint": joint.split | joint.interval(),
-                }
-        return numbers | self.reading() | self.choices()
-
     def choices(self) -> Numbers:
         """What was chosen on training rows: one value, or under folds a list."""
         partition = self.contest.partition
@@ -1583,14 +1568,14 @@ class _Result:
         }
         return {k: v[0] for k, v in by_fold.items()} if partition.names is None else by_fold
 
-    def numbers(self, headline: float | None = None) -> Numbers:
-        """Those of `brief`, with the intervals over groups."""
-        numbers = self.brief(headline)
+    def numbers(self, headline: float | None = None, *, over_groups: bool = True) -> Numbers:
+        """H, its gaps, CPG and the reading."""
+        numbers = self.h_numbers(headline)
         if not self.undefined:
-            numbers |= self.gain.numbers()
-            if self.entry.joint is not None:
-                numbers["joint"] = self._gain(self.entry.joint).numbers()
-        return numbers
+            numbers |= self.gain.numbers(over_groups)
+            if joint := self.joint_gain:
+                numbers |= {"CPG_joint": joint.draws.estimate, "joint": joint.numbers(over_groups)}
+        return numbers | self.reading() | self.choices()
 
     def details(self) -> Numbers:
         """What only a full report holds."""
@@ -1601,7 +1586,7 @@ class _Result:
         if entry.fits:
             full = entry.full
             if study.metric.needs_probabilities:
-                full = as_probabilities(full, 0.5 / len(study.task.y))
+                full = as_probabilities(full, 0.5 / len(study.problem.y))
             numbers["H_full"] = contest.score(full)
         if self.undefined:
             return numbers
@@ -1625,7 +1610,7 @@ class _Result:
 def _level_numbers(contest: _Contest, level: Labels, full: Floats | None) -> Numbers:
     """One level of the resolution profile. Its baseline keeps the main one's other terms."""
     study, options = contest.study, contest.study.options
-    finer = contest.with_design(study.task.design.regrouped(level.codes + 1))  # 0: no label
+    finer = contest.with_design(study.problem.design.regrouped(level.codes + 1))  # 0: no label
     fine = finer.table.take(contest.kept)
     cell = pair_codes(fine.fold, fine.design.groups)
     kept = fine.seen & (fine.design.groups > 0) & (fine.cell_sizes >= options.min_cell)
@@ -1711,7 +1696,7 @@ def _full_report(contest: _Contest, entry: _Entry | None) -> Report:
 
 def _selection(contest: _Contest, entries: Mapping[Any, _Entry]) -> tuple[_Entry, list[Any]]:
     """The candidate of least training error in each fold, and the first partition's choices."""
-    folds = range(len(contest.study.task.folds))
+    folds = range(len(contest.study.problem.folds))
     names = [min(entries, key=lambda name: entries[name].fits[fold].error) for fold in folds]
     fits = [entries[name].fits[fold] for fold, name in enumerate(names)]
     return _fitted_entry(contest, fits), names[: len(contest.partition.folds)]
@@ -1763,11 +1748,11 @@ def _comparison(contest: _Contest, entries: dict[Any, _Entry], controlled: bool)
 # ---- Several groupings ---------------------------------------------------------------------------
 
 
-def _regrouped(task: Task, fit: Ints, groupings: Sequence[Grouping]) -> Task:
-    """A fold's task with the first grouping as its group, and the others crossed with it."""
-    groups, *crossed = (grouping.codes(task.y, fit) for grouping in groupings)
-    design = replace(task.design.regrouped(groups), crossed=(*crossed, *task.design.crossed))
-    return replace(task, design=design)
+def _regrouped(problem: Problem, fit: Ints, groupings: Sequence[Grouping]) -> Problem:
+    """A fold's problem with the first grouping as its group, and the others crossed with it."""
+    groups, *crossed = (grouping.codes(problem.y, fit) for grouping in groupings)
+    design = replace(problem.design.regrouped(groups), crossed=(*crossed, *problem.design.crossed))
+    return replace(problem, design=design)
 
 
 def _grouping_numbers(study: Study, groupings: Sequence[Grouping]) -> Numbers:
@@ -1780,7 +1765,7 @@ def _grouping_numbers(study: Study, groupings: Sequence[Grouping]) -> Numbers:
         numbers["unseen_test_rows"] = np.sum(~table.seen)
         numbers["cut"] = groupings[0].was_cut(table.design.groups)
     if entry:
-        numbers |= _Result(contest, entry).brief(headline)
+        numbers |= _Result(contest, entry).numbers(headline, over_groups=False)
     elif headline is not None:
         numbers |= _published_numbers(contest, headline)
     if "H" in numbers:
@@ -1832,7 +1817,10 @@ def _task_numbers(task: Any, call: Call, published: Mapping[Any, float]) -> _Tas
             given = call.source
             sources = {"the model": given} if call.X is not None else _by_name(given, "model")
             entries = _entries(contest, given if isinstance(given, Mapping) else sources)
-            results = {n: _Result(contest, e).brief(published.get(n)) for n, e in entries.items()}
+            results = {
+                n: _Result(contest, e).numbers(published.get(n), over_groups=False)
+                for n, e in entries.items()
+            }
     except InputError as error:
         return _TaskResult(failure=str(error))
     for name, headline in published.items():
@@ -1938,26 +1926,15 @@ class _Bench:
         return len(np.unique(self.votes.question[self.rows]))
 
     @cached_property
-    def chances(self) -> tuple[Floats, list[Floats]]:
-        """Cross-fitted probabilities from the strength gap: alone, and with each judge's margin."""
-        votes, fold = self.votes, self.fold[self.rows]
-        human, margins = votes.human[self.rows], votes.margins[self.rows].T
-        reduced, *full = np.empty((1 + len(margins), len(fold), 1))
-        for number in np.unique(fold):
-            gap, held = votes.strength_gap(self.fold != number)[self.rows], fold == number
-            reduced[held, 0] = judges.chances(gap[:, None], human, ~held)[held]
-            for column, margin in zip(full, margins):
-                size = np.sqrt(np.mean(margin[~held] ** 2)) if not held.all() else 1
-                inputs = np.column_stack([gap, margin / size])
-                column[held, 0] = judges.chances(inputs, human, ~held)[held]
-        return reduced, full
+    def chances(self) -> judges.Chances:
+        return judges.cross_fitted_chances(self.votes, self.fold, self.rows)
 
     @cached_property
     def table(self) -> _HeldOut:
         votes, rows = self.votes, self.rows
         y, design = votes.human[rows, None], Design.of(votes.pair[rows])
         fold, question, seen = self.fold[rows], votes.question[rows], np.ones(len(rows), bool)
-        return _HeldOut(rows, y, self.chances[0], design, fold, question, seen, mutual=True)
+        return _HeldOut(rows, y, self.chances.reduced, design, fold, question, seen, mutual=True)
 
     @cached_property
     def by_order(self) -> _HeldOut:
@@ -1996,7 +1973,7 @@ class _Bench:
         if self.n_questions < 5 or self.votes.agreement(self.gaps)[self.rows].min() == 1:
             reason = "it needs five questions, and some vote that the baseline gets wrong"
             return {"CPG": math.nan, "CPG_undefined": reason, "reading": "unresolved"}
-        full, margin = self.chances[1][judge], self.votes.margins[self.rows, judge, None]
+        full, margin = self.chances.full[judge], self.votes.margins[self.rows, judge, None]
         gain = _Gain(self.table, full, self.table.cluster, self.sampling)
         reading = _reading(replace(gain, table=self.by_order), witnesses=[margin])
         return gain.split | gain.interval("CPG_ci") | reading
@@ -2040,34 +2017,14 @@ class _Bench:
     def predictions(self, names: list[Any]) -> pd.DataFrame:
         """The held-out table, with each share turned back to the caller's model A."""
         votes, table, rows = self.votes, self.table, self.rows
-        shares = {"y": votes.human[rows], "baseline": (1 + np.sign(self.gaps[rows])) / 2}
-        shares |= {
-            "strong": (1 + np.sign(self.strong_gaps[rows])) / 2,
-            "reduced": table.reduced[:, 0],
-        }
-        for name, verdict, full in zip(names, votes.verdicts.T, self.chances[1]):
+        shares = {"y": votes.human[rows], "baseline": side_favoured(self.gaps[rows])}
+        shares |= {"strong": side_favoured(self.strong_gaps[rows]), "reduced": table.reduced[:, 0]}
+        for name, verdict, full in zip(names, votes.verdicts.T, self.chances.full):
             suffix = f"_{name}" if len(names) > 1 else ""
             shares |= {"judge" + suffix: verdict[rows], "full" + suffix: full[:, 0]}
         frame = {"group": table.design.groups, "fold": table.fold, "cluster": table.cluster}
         frame |= {key: np.where(votes.turned[rows], 1 - v, v) for key, v in shares.items()}
         return pd.DataFrame(frame, index=pd.Index(rows, name="row")).sort_index()
-
-
-def _add_triads(results: list[Numbers], bench: _Bench, turn: Any, annotator: Any) -> list[str]:
-    """Set each judge beside a second human, and return any note on how votes were matched."""
-    votes, n_rows = bench.votes, len(bench.votes.human)
-    item = pair_codes(votes.question, votes.pair)
-    if turn is not None:
-        item = pair_codes(item, as_labels(turn, "turn", n_rows).codes)
-    ballot = pair_codes(item, as_labels(annotator, "annotator", n_rows).codes)
-    baseline = votes.agreement(bench.gaps)
-    for numbers, margin in zip(results, votes.margins.T):
-        own = votes.agreement(margin)
-        numbers["triads"] = judges.triad_numbers(votes, own, baseline, item, ballot)
-    repeats = n_rows - ballot.max() - 1
-    if turn is None and repeats:
-        return [f"{repeats:,} votes repeat an annotator's question and pair; name the turn."]
-    return []
 
 
 # ==================================================================================================

@@ -24,7 +24,7 @@ from _two_numbers.effects import LeastSquares
 from _two_numbers.errors import InputError, listing, require
 from _two_numbers.features import Stored, open_features
 from _two_numbers.inputs import as_dense, is_tensor
-from _two_numbers.problem import Fit, Task
+from _two_numbers.problem import Fit, Problem
 from _two_numbers.scales import shares
 from _two_numbers.shrinkage import cross_fitted_residuals, expected
 from _two_numbers.splits import Fold
@@ -134,8 +134,8 @@ def _share_left(error: Floats, step: Floats, pooled: bool = False) -> float:
 class _Regression:
     """The two steps that a regressor can add to the baseline, from `fit` to `held` rows."""
 
-    def __init__(self, model: Any, X: Any, task: Task, fit: Ints, held: Ints) -> None:
-        self.model, self.X, self.task, self.fit, self.held = model, X, task, fit, held
+    def __init__(self, model: Any, X: Any, problem: Problem, fit: Ints, held: Ints) -> None:
+        self.model, self.X, self.problem, self.fit, self.held = model, X, problem, fit, held
 
     def _train(self, values: Floats) -> Callable[[Ints], Floats]:
         fitted = _fitted(
@@ -152,29 +152,32 @@ class _Regression:
 
     def own(self) -> tuple[Floats, Floats]:
         """The model's predictions, and those less the baseline of its training predictions."""
-        predict = self._train(self.task.y[self.fit])
+        predict = self._train(self.problem.y[self.fit])
         alone, trained = predict(self.held), predict(self.fit)
-        centres = expected(self.task.design, trained, self.fit, self.held, pooled=False)
+        centres = expected(self.problem.design, trained, self.fit, self.held, pooled=False)
         return alone, without_rounding(alone - centres, trained)
 
     def on_residuals(self) -> Floats:
-        task, fit = self.task, self.fit
-        inner = task.inner_folds(fit)
-        residuals = cross_fitted_residuals(task.design, task.y[fit], fit, inner, pooled=False)
+        problem, fit = self.problem, self.fit
+        inner = problem.inner_folds(fit)
+        residuals = cross_fitted_residuals(problem.design, problem.y[fit], fit, inner, pooled=False)
         return self._train(residuals)(self.held)
 
 
-def _regress(model: Any, X: Any, task: Task, fold: Fold) -> Fit:
-    fit, trial = fold.fit, task.inner_folds(fold.fit) == 0
-    inner = _Regression(model, X, task, fit[~trial], fit[trial])
-    baseline = expected(task.design, task.y[inner.fit], inner.fit, inner.held, pooled=False)
-    error, steps = task.y[inner.held] - baseline, {"centred": inner.own()[1]}
+def _regress(model: Any, X: Any, problem: Problem, fold: Fold) -> Fit:
+    fit, trial = fold.fit, problem.inner_folds(fold.fit) == 0
+    inner = _Regression(model, X, problem, fit[~trial], fit[trial])
+    baseline = expected(problem.design, problem.y[inner.fit], inner.fit, inner.held, pooled=False)
+    error, steps = problem.y[inner.held] - baseline, {"centred": inner.own()[1]}
     # A model of counts or of logs cannot be fitted to negative residuals.
     with suppress(ValueError), np.errstate(invalid="ignore"):
         steps["residuals"] = inner.on_residuals()
     slopes = {name: np.maximum(_slopes(step, error), 0) for name, step in steps.items()}
     errors = {name: _share_left(error, slopes[name] * step) for name, step in steps.items()}
-    best, outer = min(errors, key=errors.__getitem__), _Regression(model, X, task, fit, fold.held)
+    best, outer = (
+        min(errors, key=errors.__getitem__),
+        _Regression(model, X, problem, fit, fold.held),
+    )
     alone, centred = outer.own()
     step = centred if best == "centred" else outer.on_residuals()
     choices = {"combination": best, "weights": slopes[best]}
@@ -223,11 +226,11 @@ def _class_outputs(model: Any, X: Any, target: Target, fit: Ints, held: Ints) ->
     return _Outputs(labels, scores, np.log(scores + floor), scaled)
 
 
-def _opinions(logs: Floats, task: Task, fit: Ints, held: Ints) -> Floats:
+def _opinions(logs: Floats, problem: Problem, fit: Ints, held: Ints) -> Floats:
     """(rows, classes, 3): the logs of the model, of the group's shares, and of the prior."""
-    y = task.y[fit]
+    y = problem.y[fit]
     prior = np.broadcast_to(np.log(np.maximum(y.mean(0), 0.5 / len(y))), logs.shape)
-    return np.stack([logs, np.log(shares(task.design, y, fit, held)), prior], -1)
+    return np.stack([logs, np.log(shares(problem.design, y, fit, held)), prior], -1)
 
 
 def _pooling_weights(opinions: Floats, y: Floats) -> Floats:
@@ -246,31 +249,33 @@ def _pooling_weights(opinions: Floats, y: Floats) -> Floats:
     return minimize(loss, group_alone, jac=True, method="L-BFGS-B", bounds=bounds).x
 
 
-def _classify(model: Any, X: Any, task: Task, fold: Fold, target: Target) -> Fit:
+def _classify(model: Any, X: Any, problem: Problem, fold: Fold, target: Target) -> Fit:
     def baseline(fit: Ints, held: Ints) -> Floats:
-        return expected(task.design, task.y[fit], fit, held, pooled=True)
+        return expected(problem.design, problem.y[fit], fit, held, pooled=True)
 
-    fit, trial = fold.fit, task.inner_folds(fold.fit) == 0
+    fit, trial = fold.fit, problem.inner_folds(fold.fit) == 0
     inner = fit[~trial], fit[trial]
-    opinions = _opinions(_class_outputs(model, X, target, *inner).logs, task, *inner)
-    y, reduced = task.y[fit[trial]], baseline(*inner)
+    opinions = _opinions(_class_outputs(model, X, target, *inner).logs, problem, *inner)
+    y, reduced = problem.y[fit[trial]], baseline(*inner)
     weights = _pooling_weights(opinions, y)
     error = _share_left(y - reduced, _softmax(opinions @ weights) - reduced, pooled=True)
     own = _class_outputs(model, X, target, fit, fold.held)
-    step = _softmax(_opinions(own.logs, task, fit, fold.held) @ weights) - baseline(fit, fold.held)
+    step = _softmax(_opinions(own.logs, problem, fit, fold.held) @ weights) - baseline(
+        fit, fold.held
+    )
     return Fit(
         own.scores, step, error, scaled=own.scaled, labels=own.labels, choices={"weights": weights}
     )
 
 
-def fit_model(model: Any, X: Any, task: Task, target: Target, label: str, place: str) -> Fit:
-    """Fit the model on the task's one fold, and join it to the group on the first inner fold."""
-    (fold,), where = task.folds, f"in fold {place} for {label}" if label else f"in fold {place}"
+def fit_model(model: Any, X: Any, problem: Problem, target: Target, label: str, place: str) -> Fit:
+    """Fit the model on the problem's one fold, and join it to the group on the first inner fold."""
+    (fold,), where = problem.folds, f"in fold {place} for {label}" if label else f"in fold {place}"
     try:
-        X = _as_given(X, len(task.y))
+        X = _as_given(X, len(problem.y))
         if target.classes:
-            return _classify(model, X, task, fold, target)
-        return _regress(model, X, task, fold)
+            return _classify(model, X, problem, fold, target)
+        return _regress(model, X, problem, fold)
     except MemoryError:
         raise
     except Exception as error:  # the user's own code
@@ -281,11 +286,13 @@ def fit_model(model: Any, X: Any, task: Task, target: Target, label: str, place:
 # ---- A score -------------------------------------------------------------------------------------
 
 
-def fit_score(score: Floats, task: Task, fold: Fold, residuals: Floats | None, pooled: bool) -> Fit:
+def fit_score(
+    score: Floats, problem: Problem, fold: Fold, residuals: Floats | None, pooled: bool
+) -> Fit:
     """The joint fit with one unpenalised slope: of target on score, both less the baseline."""
     fit = fold.fit
-    baseline = LeastSquares(task.design, fit)
-    target = task.y[fit] if residuals is None else residuals
+    baseline = LeastSquares(problem.design, fit)
+    target = problem.y[fit] if residuals is None else residuals
     error = target - baseline.predict(target, fit)
     centred = without_rounding(baseline.residuals(score), score)
     slopes = _slopes(centred[fit], error, pooled)

@@ -15,21 +15,23 @@ from _two_numbers.errors import require
 from _two_numbers.estimators import fit_model, fit_score
 from _two_numbers.features import Stored, portable
 from _two_numbers.parallel import run_all
-from _two_numbers.problem import Fit, Task
+from _two_numbers.problem import Fit, Problem
 from _two_numbers.shrinkage import cross_fitted_residuals
 from _two_numbers.study import Study
 from _two_numbers.targets import ready_scores
 
 
-def with_residuals(task: Task, pooled: bool) -> Task:
+def with_residuals(problem: Problem, pooled: bool) -> Problem:
     """Under a crossed baseline, readouts and scores are fitted to its cross-fitted residuals."""
-    if not task.design.crossed:
-        return task
+    if not problem.design.crossed:
+        return problem
     residuals = [
-        cross_fitted_residuals(task.design, task.y[fit], fit, task.inner_folds(fit), pooled)
-        for fit in (fold.fit for fold in task.folds)
+        cross_fitted_residuals(
+            problem.design, problem.y[fit], fit, problem.inner_folds(fit), pooled
+        )
+        for fit in (fold.fit for fold in problem.folds)
     ]
-    return replace(task, residuals=residuals)
+    return replace(problem, residuals=residuals)
 
 
 def opened(study: Study, sources: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
@@ -45,9 +47,9 @@ def opened(study: Study, sources: Mapping[Any, Any]) -> Iterator[tuple[str, Any]
 
 
 def model_fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
-    folds, call = study.task.folds, study.call
+    folds, call = study.problem.folds, study.call
     jobs = (
-        (study.model, X, study.task_of(fold), study.target, label, f"{number} of {len(folds)}")
+        (study.model, X, study.problem_of(fold), study.target, label, f"{number} of {len(folds)}")
         for label, X in opened(study, sources)
         for number, fold in enumerate(folds, 1)
     )
@@ -55,11 +57,11 @@ def model_fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
     return [list(itertools.islice(fits, len(folds))) for _ in sources]
 
 
-def score_fits(study: Study, tasks: list[Task], score: Any) -> list[Fit]:
-    n_rows = len(study.task.y)
+def score_fits(study: Study, problems: list[Problem], score: Any) -> list[Fit]:
+    n_rows = len(study.problem.y)
     values = ready_scores(score, study.target, np.ones(n_rows, bool), np.arange(n_rows))
     return [
-        fit_score(values, task, fold, residuals, study.pooled)
-        for task in tasks
-        for fold, residuals in task.folds_with_residuals()
+        fit_score(values, problem, fold, residuals, study.pooled)
+        for problem in problems
+        for fold, residuals in problem.folds_with_residuals()
     ]

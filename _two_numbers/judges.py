@@ -24,7 +24,7 @@ from _two_numbers.arrays import (
 from _two_numbers.errors import require
 from _two_numbers.inputs import as_frame, as_labels
 from _two_numbers.splits import deal
-from _two_numbers.votes import favoured, read_margins, read_votes
+from _two_numbers.votes import read_margins, read_votes, side_favoured
 from _two_numbers.words import retention_text
 
 
@@ -40,7 +40,7 @@ class Votes:
 
     @cached_property
     def verdicts(self) -> Floats:
-        return (1 + np.sign(self.margins)) / 2
+        return side_favoured(self.margins)
 
     @cached_property
     def pair(self) -> Ints:
@@ -74,7 +74,7 @@ class Votes:
 
     def agreement(self, margin: Floats) -> Floats:
         """How well the side that `margin` favours agrees with each human vote."""
-        return 1 - np.abs((1 + np.sign(margin)) / 2 - self.human)
+        return 1 - np.abs(side_favoured(margin) - self.human)
 
 
 def gather_votes(
@@ -93,7 +93,7 @@ def gather_votes(
     models = [pd.Series(side.names[side.codes]) for side in labels]
     codes = as_labels(pd.concat(models), "model_a", None).sorted().codes.reshape(2, -1)
     require((codes[0] != codes[1]).any(), "`model_a` and `model_b` are the same on every row")
-    shares = favoured(read_votes(frame, models, spellings))
+    shares = side_favoured(read_votes(frame, models, spellings) - 0.5)
     frames = [as_frame(verdicts, str(name), n_rows) for name, verdicts in judges.items()]
     require(
         not swapped or any(each.shape[1] == 2 for each in frames),
@@ -147,10 +147,31 @@ def _logistic_weights(inputs: Any, won: Any, lost: Any) -> Floats:
     return model.fit(inputs[rows], outcomes, weights).coef_[0]
 
 
-def chances(inputs: Floats, outcome: Floats, fit: Mask) -> Floats:
-    """Each row's probability that A wins, from a logistic model of the rows `fit`."""
-    weights = _logistic_weights(inputs[fit], outcome[fit], 1 - outcome[fit])
-    return (1 + np.tanh(inputs @ weights / 2)) / 2
+def _chances(inputs: Floats, outcome: Floats, held: Mask) -> Floats:
+    """The probability that A wins on the `held` rows, from a logistic model of the others."""
+    weights = _logistic_weights(inputs[~held], outcome[~held], 1 - outcome[~held])
+    return (1 + np.tanh(inputs[held] @ weights / 2)) / 2
+
+
+@dataclass(frozen=True)
+class Chances:
+    """Probabilities that A wins, each (rows, 1)."""
+
+    reduced: Floats  # from the strength gap alone
+    full: list[Floats]  # with each judge's margin too
+
+
+def cross_fitted_chances(votes: Votes, fold: Ints, rows: Ints) -> Chances:
+    """On the votes `rows`. Neither the strengths nor the models have seen a vote's own fold."""
+    human, margins = votes.human[rows], votes.margins[rows].T
+    reduced, *full = np.empty((1 + len(margins), len(rows), 1))
+    for number in np.unique(fold[rows]):
+        gap, held = votes.strength_gap(fold != number)[rows], fold[rows] == number
+        reduced[held, 0] = _chances(gap[:, None], human, held)
+        for column, margin in zip(full, margins):
+            size = 1 if held.all() else np.sqrt(np.mean(margin[~held] ** 2))
+            column[held, 0] = _chances(np.column_stack([gap, margin / size]), human, held)
+    return Chances(reduced, full)
 
 
 def bradley_terry_gap(votes: Votes, seed: int) -> Floats:
@@ -205,7 +226,7 @@ def rdr(agreement: Any, baseline: Any) -> Any:
     return 1 - ratio(1 - agreement, 1 - baseline)
 
 
-def triad_numbers(
+def _triad_numbers(
     votes: Votes, judge: Floats, baseline: Floats, item: Ints, ballot: Ints
 ) -> Numbers:
     """Set each retained vote beside every other annotator's decisive vote on the same item."""
@@ -220,3 +241,20 @@ def triad_numbers(
         "RDR_judge": rdr(H, B),
         "RDR_second_human": rdr(ratio((others * sides).sum(), counts.sum()), B),
     }
+
+
+def add_triads(results: list[Numbers], votes: Votes, turn: Any, annotator: Any) -> list[str]:
+    """Set each judge beside a second human, and return any note on how votes were matched."""
+    n_rows = len(votes.human)
+    item = pair_codes(votes.question, votes.pair)
+    if turn is not None:
+        item = pair_codes(item, as_labels(turn, "turn", n_rows).codes)
+    ballot = pair_codes(item, as_labels(annotator, "annotator", n_rows).codes)
+    baseline = votes.agreement(votes.strength_gap())
+    for numbers, margin in zip(results, votes.margins.T):
+        own = votes.agreement(margin)
+        numbers["triads"] = _triad_numbers(votes, own, baseline, item, ballot)
+    repeats = n_rows - ballot.max() - 1
+    if turn is None and repeats:
+        return [f"{repeats:,} votes repeat an annotator's question and pair; name the turn."]
+    return []

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from _two_numbers.arrays import Floats, Ints, Numbers
+from _two_numbers.arrays import Floats, Ints, Mask, Numbers, pair_codes
 from _two_numbers.effects import Design
 from _two_numbers.options import Options
 from _two_numbers.splits import INNER_FOLDS, Fold, deal
 
 
 @dataclass(frozen=True)
-class Task:
+class Problem:
     """All that a worker needs to fit a model, other than the features."""
 
     y: Floats
@@ -32,6 +32,29 @@ class Task:
     def inner_folds(self, fit: Ints) -> Ints:
         units = None if self.clusters is None else self.clusters[fit]
         return deal(len(fit), INNER_FOLDS, np.random.default_rng(self.options.seed), units)
+
+    def support(self, fit: Ints, held: Ints) -> Floats:
+        """For each held-out row, how many rows, or clusters, of its group are trained on."""
+        groups = self.design.groups
+        trained = groups[fit]
+        if self.clusters is not None:
+            trained = trained[
+                np.unique(pair_codes(trained, self.clusters[fit]), return_index=True)[1]
+            ]
+        return np.bincount(trained, minlength=len(self.design.parents))[groups[held]].astype(float)
+
+    def knows_a_level(self, fit: Ints, held: Ints) -> Mask:
+        """Whether each held-out row has a parent or a crossed level that was trained on."""
+        design = self.design
+        parents = design.parents[design.groups]
+        known = [np.isin(codes[held], codes[fit]) for codes in design.crossed]
+        return np.any([*known, (parents[held] > 0) & np.isin(parents[held], parents[fit])], 0)
+
+    def groupings(self, fit: Ints, held: Ints) -> Ints:
+        """(held-out rows, groupings): the group, then each crossed label."""
+        return np.column_stack(
+            [codes[held] for codes in (self.design.groups, *self.design.crossed)]
+        )
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ from _two_numbers.inputs import (
 from _two_numbers.limits import require_memory
 from _two_numbers.metrics import Metric, check_headline, choose_metric
 from _two_numbers.options import Options, check_count
-from _two_numbers.problem import Task
+from _two_numbers.problem import Problem
 from _two_numbers.splits import (
     INNER_FOLDS,
     Fold,
@@ -119,7 +119,9 @@ class Call:
         check_alignment({**vars(self), "levels": levels, **more})
 
 
-Adapt = Callable[[Task, Ints], Task]  # a task as it is for one fold, given its training rows
+Adapt = Callable[
+    [Problem, Ints], Problem
+]  # a problem as it is for one fold, given its training rows
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Study:
     """A checked call."""
 
     call: Call
-    task: Task
+    problem: Problem
     partitions: list[Partition]
     target: Target
     metric: Metric
@@ -141,7 +143,7 @@ class Study:
 
     @property
     def options(self) -> Options:
-        return self.task.options
+        return self.problem.options
 
     @property
     def pooled(self) -> bool:
@@ -155,26 +157,30 @@ class Study:
                 check_alignment({name: values[self.partitions[0].tested], "pred": pred})
 
     @cached_property
-    def _by_fold(self) -> dict[Fold, Task]:
-        tasks = {fold: replace(self.task, folds=[fold]) for fold in self.task.folds}
+    def _by_fold(self) -> dict[Fold, Problem]:
+        problems = {fold: replace(self.problem, folds=[fold]) for fold in self.problem.folds}
         for adapt in self.adapters:
-            tasks = {fold: adapt(task, fold.fit) for fold, task in tasks.items()}
-        return tasks
+            problems = {fold: adapt(problem, fold.fit) for fold, problem in problems.items()}
+        return problems
 
-    def task_of(self, fold: Fold) -> Task:
+    def problem_of(self, fold: Fold) -> Problem:
         return self._by_fold[fold]
 
-    def tasks(self) -> list[Task]:
-        """The folds of every partition: in one task, unless each has its own groups or seam."""
-        return [self.task_of(fold) for fold in self.task.folds] if self.adapters else [self.task]
+    def problems(self) -> list[Problem]:
+        """The folds of every partition: in one problem, unless each has its own groups or seam."""
+        return (
+            [self.problem_of(fold) for fold in self.problem.folds]
+            if self.adapters
+            else [self.problem]
+        )
 
     def beside(self, predicted: Floats, y: Floats) -> Floats:
         """Predictions as they are scored: on the globe, on the target's side of the seam."""
         return sphere.nearest(predicted, y) if self.target.on_globe else predicted
 
 
-def _across_the_seam(task: Task, fit: Ints) -> Task:
-    return replace(task, y=sphere.unwrapped(task.y, task.design.groups, fit))
+def _across_the_seam(problem: Problem, fit: Ints) -> Problem:
+    return replace(problem, y=sphere.unwrapped(problem.y, problem.design.groups, fit))
 
 
 def _conflicts(call: Call) -> Iterator[tuple[bool, str]]:
@@ -418,7 +424,7 @@ def read_study(call: Call) -> Study:
     _check_partitions(call, partitions, target, clusters)
     design, design_names, design_notes = _read_design(call, groups)
     folds = [fold for partition in partitions for fold in partition.folds]
-    task = Task(target.values, design, codes_of(clusters), folds, call.options)
+    problem = Problem(target.values, design, codes_of(clusters), folds, call.options)
     model = choose_model(call.model, target, call.options.seed)
     settings = vars(call.options) | design_names
     settings |= {
@@ -439,7 +445,7 @@ def read_study(call: Call) -> Study:
         notes.append("The target is continuous, so the folds are stratified by the group.")
     return Study(
         call=call,
-        task=_across_the_seam(task, np.arange(n_rows)) if target.on_globe else task,
+        problem=_across_the_seam(problem, np.arange(n_rows)) if target.on_globe else problem,
         partitions=partitions,
         target=target,
         metric=metric,

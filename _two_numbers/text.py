@@ -362,6 +362,8 @@ def _benchmark(R: Fields) -> Iterator[Paragraph]:
         chance = _by_chance(R, R["n_tasks"])
         counts = "Above and below count the tasks whose gap is resolved"
         lines.append(("Counts", f"{counts}; chance would give about {chance} each way."))
+    if any("n_gain" in M for M in R["models"].values()):
+        lines.append(("", "Gains counts the tasks that read as a gain below the group."))
     lines += [
         ("Note", f"{name}'s H is as published; its predictions give {digits(M['H_computed'])}.")
         for name, M in R["models"].items()

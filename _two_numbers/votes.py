@@ -50,9 +50,9 @@ def _graded(word: str, votes: Mapping[str, str]) -> float:
     return round(float(np.interp(float(word), ladder, shares, left=-1, right=-1)), 15)
 
 
-def favoured(shares: Floats) -> Floats:
-    """Graded votes as 1, 0 or a tie."""
-    return (1 + np.sign(shares - 0.5)) / 2
+def side_favoured(margin: Floats) -> Floats:
+    """A margin for A as a vote: 1, 0 or a tie."""
+    return (1 + np.sign(margin)) / 2
 
 
 def _read_vote(column: pd.Series, models: Sequence[pd.Series], votes: Mapping[str, str]) -> Floats:

@@ -14,7 +14,7 @@ import two_numbers as tn
 from _two_numbers import limits, ridge, routes, solvers
 from _two_numbers.effects import Design
 from _two_numbers.options import Options
-from _two_numbers.problem import Task
+from _two_numbers.problem import Problem
 from _two_numbers.splits import Fold
 from benchmarks import synthetic, textbook
 from checks.slow import inner_folds, slow_baseline, slow_readout, slow_ridge
@@ -23,26 +23,26 @@ from checks.support import QUICK, Case, columns, peak_memory, sample
 READOUTS = ("standard", "additive", "joint")
 
 
-def task_of(call, **options):
-    """The task of a call with one split, for tests that look beneath a report."""
+def problem_of(call, **options):
+    """The problem of a call with one split, for tests that look beneath a report."""
     fold = Fold(np.flatnonzero(~call["train"]), len(call["y"]))
-    return Task(call["y"], Design.of(call["g"]), None, [fold], Options(**options))
+    return Problem(call["y"], Design.of(call["g"]), None, [fold], Options(**options))
 
 
-def fit_readouts(X, task):
+def fit_readouts(X, problem):
     """Each fold's three readouts at its held-out rows, and the lower tuning error."""
     return [
         types.SimpleNamespace(
             standard=fit.alone, additive=fit.step, joint=fit.joint, error=fit.error
         )
-        for fit in tn._fit_readouts(X, [task])
+        for fit in tn._fit_readouts(X, [problem])
     ]
 
 
 class Fit:
     """One fold's readouts, with the solver that made them and the errors that it chose by."""
 
-    def __init__(self, call, task=None, **options):
+    def __init__(self, call, problem=None, **options):
         tune = ridge.Solver.tuning_errors
 
         def spy(solver, tick):
@@ -51,15 +51,15 @@ class Fit:
             return self.errors
 
         with mock.patch.object(ridge.Solver, "tuning_errors", spy):
-            (self.readouts,) = fit_readouts(call["X"], task or task_of(call, **options))
+            (self.readouts,) = fit_readouts(call["X"], problem or problem_of(call, **options))
         self.losses = np.column_stack([self.errors[name] for name in READOUTS])
         self.fitted_by = self.solver.methods[0]
 
 
-def directly(call, task=None, **options):
+def directly(call, problem=None, **options):
     with mock.patch.object(routes, "_ITERATE_FROM", 10**9):
         dense = call["X"].toarray() if sparse.issparse(call["X"]) else call["X"]
-        return Fit(call | {"X": dense.astype(float)}, task, **options)
+        return Fit(call | {"X": dense.astype(float)}, problem, **options)
 
 
 class Readouts(Case):
@@ -129,10 +129,10 @@ class Readouts(Case):
         """Rows that neither train nor are scored change nothing, even in a shared kernel."""
         for width in (5, 200):
             call, folds = sample(width=width), [(40, 60), (60, 90)]
-            task = replace(
-                task_of(call), folds=[Fold(np.arange(a, b), 120, np.arange(a)) for a, b in folds]
+            problem = replace(
+                problem_of(call), folds=[Fold(np.arange(a, b), 120, np.arange(a)) for a, b in folds]
             )
-            for found, (start, stop) in zip(fit_readouts(call["X"], task), folds):
+            for found, (start, stop) in zip(fit_readouts(call["X"], problem), folds):
                 past = {name: values[:stop] for name, values in call.items()}
                 alone = Fit(past | {"train": np.arange(stop) < start}).readouts
                 for name in READOUTS:
@@ -142,7 +142,9 @@ class Readouts(Case):
         call, given = sample(), sample(1)["y"]
         X, g, train = call["X"], call["g"], call["train"]
         given, fit = given - given[train].mean(0), np.flatnonzero(train)
-        found = Fit(call, replace(task_of(call, alphas=[3.0]), residuals=[given[train]])).readouts
+        found = Fit(
+            call, replace(problem_of(call, alphas=[3.0]), residuals=[given[train]])
+        ).readouts
         joint = slow_readout("joint", X, given, g, fit, 3) - slow_baseline(given, g, fit)
         assert_allclose(found.additive, slow_ridge(X, given, fit, 3)[~train])
         assert_allclose(found.joint, joint[~train])
@@ -311,8 +313,8 @@ class Shortcuts(Case):
             patch.start()
             self.addCleanup(patch.stop)
 
-    def agree(self, call, task=None, **options):
-        fit, exact = Fit(call, task, **options), directly(call, task, **options)
+    def agree(self, call, problem=None, **options):
+        fit, exact = Fit(call, problem, **options), directly(call, problem, **options)
         assert_array_equal(fit.losses.argmin(0), exact.losses.argmin(0))
         assert_allclose(fit.losses.min(0), exact.losses.min(0), rtol=1e-5)
         for name in READOUTS:
@@ -333,7 +335,7 @@ class Shortcuts(Case):
             covariates = call["X"][:, :2] + sample(rows=rows, width=2)["X"]
             design = Design(call["g"], np.arange(call["g"].max() + 1) % 7, covariates)
             with mock.patch.object(_two_numbers.arrays, "BLOCK", 2**15):
-                fit = self.agree(call, replace(task_of(call, standardize=True), design=design))
+                fit = self.agree(call, replace(problem_of(call, standardize=True), design=design))
             self.assertIs(fit.tuned_by.dtype, np.float32)
 
     def test_doubts_cover_the_errors(self):
@@ -419,8 +421,8 @@ class Shortcuts(Case):
             offset = 1e8 + sample(rows=rows, width=1)["X"]
             call["X"] = sparse.hstack([call["X"], offset]).tocsr()[np.arange(rows) % (rows - 9)]
             design = Design(call["g"], np.arange(60) % 7, sample(1, rows, 2)["X"])
-            task = replace(task_of(call, standardize=standardize), design=design)
-            self.assertTrue(self.agree(call, task).fitted_by.sparse)
+            problem = replace(problem_of(call, standardize=standardize), design=design)
+            self.assertTrue(self.agree(call, problem).fitted_by.sparse)
 
     def test_sparse_features_with_a_column_in_other_units(self):
         call = synthetic.with_words(300, 900, 10)

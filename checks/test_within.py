@@ -8,7 +8,16 @@ from sklearn import metrics
 import two_numbers as tn
 from _two_numbers.effects import Design
 from _two_numbers.within import Within
-from checks.slow import annihilator, dealt, dummies, gain, jackknife, percentiles, slow_baseline
+from checks.slow import (
+    annihilator,
+    dealt,
+    dummies,
+    gain,
+    jackknife,
+    log_jackknife,
+    percentiles,
+    slow_baseline,
+)
 from checks.support import Case, held_out, ready, recorded_draws
 
 
@@ -100,7 +109,7 @@ class Projection(Case):
         within = within_terms(left, error, step)
         means = np.eye(40) - left
         terms = within_terms(means, error, step) + stretched(within, np.diag(left))
-        self.near(R, CPG_recalibrated_ci=jackknife(share(terms, error), range(40)))
+        self.near(R, CPG_recalibrated_ci=log_jackknife(share(terms, error), range(40)))
 
     def test_a_levels_baseline_keeps_the_covariates(self):
         call = ready(groups=3)
