@@ -27,6 +27,9 @@ def _by_luck(values: Floats, groups: Ints, suspects: Mask) -> Floats:
     together = np.diff(keys // len(distinct)) == 0
     apart = np.where(together, np.diff(distinct[keys % len(distinct)]), np.inf)
     nearest = np.minimum(np.append(apart, np.inf), np.append(np.inf, apart))
+    evenly = np.isclose(apart[:-1], apart[1:], rtol=1e-6, atol=0) & np.isfinite(apart[1:])
+    for offset in range(3):  # three values evenly spaced: the group has a grid of its own
+        nearest[offset + np.flatnonzero(evenly)] = gaps.min()
     value, groups, sizes = value[suspects], groups[suspects], np.bincount(groups)
     place = np.searchsorted(keys, groups * len(distinct) + value)
     coarse = np.where(np.isfinite(nearest[place]), gaps.min() / nearest[place], 1)

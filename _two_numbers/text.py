@@ -294,7 +294,7 @@ def _comparison(R: Fields) -> Iterator[Paragraph]:
             "None is selected: the best in the table was picked on test rows, so is optimistic."
         )
     if (count := len(R["candidates"])) >= 10:
-        caution += f" By chance, about {_by_chance(R, count)} would read gain or signal."
+        caution += f" Noise would give about {_by_chance(R, count)} false readings."
     yield [("Note", caution), *_footer({**main, "notes": R["notes"]}, _row_units(main))]
 
 

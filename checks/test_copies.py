@@ -74,6 +74,11 @@ class Copies(Case):
             with self.subTest(name):
                 self.assertEqual(self.report(y, n_boot=0)["n_copies"], 0)
 
+    def test_ratings_on_each_groups_own_scale_are_not_copies(self):
+        centre, spread = self.rng.uniform(1, 3, (2, 30))[:, self.g]
+        y = (self.rng.integers(5, size=900) - centre) / spread
+        self.assertEqual(self.report(y)["n_copies"], 0)
+
     def test_copies_among_zeros_are_still_found(self):
         y, _ = self.copied(20)
         y[450:] = 0
