@@ -17,7 +17,7 @@ This module holds the method, from the top down. The machinery is in `_two_numbe
 9. Each analysis's numbers
 10. Command line
 
-Everything but NumPy and pandas is imported where it is used, so that the command starts fast.
+What only some calls need is imported where it is used, so that the command starts fast.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 try:
     import numpy as np
@@ -59,7 +59,6 @@ try:
     from _two_numbers.errors import InputError, listing, optional, require
     from _two_numbers.estimators import MODELS
     from _two_numbers.features import open_features
-    from _two_numbers.figures import draw_report
     from _two_numbers.formats import (
         FORMATS,
         as_html,
@@ -77,8 +76,6 @@ try:
     from _two_numbers.parsing import Parser, as_flags, float_list, vote_map
     from _two_numbers.problem import Fit, Problem
     from _two_numbers.resampling import MIN_GROUPS, Draws, Sums, in_batches, resample
-    from _two_numbers.ridge import Solver, Source, require_room_for_targets
-    from _two_numbers.routes import Ridge
     from _two_numbers.scales import SCALES, as_probabilities
     from _two_numbers.shrinkage import Shrunken, cross_fitted_residuals
     from _two_numbers.splits import INNER_FOLDS, Fold, Partition, deal, straddles
@@ -99,6 +96,10 @@ except KeyboardInterrupt:  # these imports are most of a short command, so Ctrl-
     if Path(sys.argv[0]).stem in ("two-numbers", "two_numbers"):
         sys.exit(130)
     raise
+
+if TYPE_CHECKING:
+    from _two_numbers.ridge import Source
+    from _two_numbers.routes import Ridge
 
 __all__ = [
     "InputError",
@@ -153,6 +154,8 @@ class Report(dict[str, Any]):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the report in the place of `ax`, or in a new figure, and return its first axes."""
+        from _two_numbers.figures import draw_report
+
         return draw_report(self, ax, optional("matplotlib.pyplot", "plotting").figure)
 
 
@@ -866,6 +869,8 @@ def _regressions(
     The standard one fits `y` on the features. The additive one fits what the baseline leaves, or
     `additive` if that is given. The joint one takes the baseline from `joint` and the features.
     """
+    from _two_numbers.routes import Ridge
+
     mean = LeastSquares(Design.of(np.zeros(len(y), np.intp)), fit)
     baseline = LeastSquares(design, fit)
     within = baseline.residuals(joint)
@@ -915,6 +920,8 @@ def _fit_fold(
     source: Source, problem: Problem, fold: Fold, residuals: Floats | None, tick: Callable[[], Any]
 ) -> Fit:
     """Tune and fit the three readouts on the fold's training rows. No other target is read."""
+    from _two_numbers.ridge import Solver
+
     fit, held, inner = fold.fit, fold.held, problem.inner_folds(fold.fit)
     trials, final, intercept = _readout_regressions(problem, fit, inner, residuals)
     solver = Solver(source, fold, inner, trials, final)
@@ -944,6 +951,8 @@ def _fit_readouts(
     X: Any, problems: list[Problem], label: str = "", tick: Callable[[], Any] = nothing
 ) -> list[Fit]:
     """Open one candidate's features and fit each fold. `tick` is called after each tuning step."""
+    from _two_numbers.ridge import Source, require_room_for_targets
+
     first, n_folds = problems[0], sum(len(problem.folds) for problem in problems)
     require_room_for_targets(*first.y.shape)
     try:

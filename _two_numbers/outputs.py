@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from _two_numbers.errors import require
-from _two_numbers.figures import draw_report
 
 
 def check_outputs(outputs: Sequence[str], inputs: Iterable[Any]) -> None:
@@ -43,6 +42,8 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def picture(R: Mapping[str, Any], path: str, notes: list[str]) -> bytes:
+    from _two_numbers.figures import draw_report
+
     content = io.BytesIO()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
