@@ -134,8 +134,10 @@ def portable(source: Any) -> Any:
     if isinstance(source, (list, tuple)):
         return [portable(row) if isinstance(row, np.ndarray) else row for row in source]
     parts = []
-    if isinstance(source, (pd.DataFrame, pd.Series)):
-        parts = [column.values for _, column in pd.DataFrame(source).items()]
+    if isinstance(source, pd.Series):
+        parts = [source.values]
+    elif isinstance(source, pd.DataFrame):
+        parts = [column.values for _, column in source.items()]
     elif hasattr(source, "tocsr"):
         parts = list(vars(source).values())
     return source.copy() if any(map(_is_mapped, parts)) else source

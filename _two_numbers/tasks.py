@@ -21,6 +21,7 @@ from _two_numbers.inputs import (
     as_numbers,
     columns_of,
     kind_of,
+    reject,
     spelling,
 )
 from _two_numbers.splits import holds_index_pairs, training_mask
@@ -151,10 +152,14 @@ def _from_long(tasks: pd.Series, others: list[pd.Series]) -> pd.DataFrame:
         f"`headline` has several rows for {listing(tasks[tasks.duplicated()].unique(), 3)}, so it "
         "must be a long table of three columns: the task, the model and the score",
     )
+    reject(models[0].isna(), models[0], "the model's name is missing")
     (scores,) = (column for column in others if column is not models[0])
     keys = pd.MultiIndex.from_arrays([tasks.to_numpy(object), models[0].to_numpy(object)])
     require(keys.is_unique, f"`headline` has several scores for {listing(keys[keys.duplicated()])}")
-    return pd.Series(as_numbers(scores), keys).unstack(sort=False)
+    (rows, names), (columns, labels) = (pd.factorize(keys.get_level_values(k)) for k in (0, 1))
+    table = np.full((len(names), len(labels)), np.nan)
+    table[rows, columns] = as_numbers(scores)
+    return pd.DataFrame(table, names, labels)
 
 
 def _wide(tasks: pd.Series, others: list[pd.Series]) -> pd.DataFrame:

@@ -335,7 +335,7 @@ def _benchmark_lead(R: Fields) -> Iterator[Line]:
         behind = [M["resolved"] for M in models if M["verdict"] != EXCEEDS]
         verdict = f"On average, B reaches {len(behind)} of the {len(models)} models"
         verdict += f" ({sum(behind)} resolved)" if behind else ""
-        verdict += f", and H exceeds B for {len(ahead)} ({sum(ahead)} resolved)" if ahead else ""
+        verdict += f", and is exceeded by {len(ahead)} ({sum(ahead)} resolved)" if ahead else ""
         yield "Verdict", f"{verdict}."
     source = f"{baseline_name(R)} alone, over {counted(R['n_tasks'], 'task')}"
     yield "B", f"{shown(R, 'B')}  mean {metric_with_direction(R)} from {source}"

@@ -137,7 +137,7 @@ def wide(args: argparse.Namespace) -> None:
     for decay in (1, 0, 2):
         case, first = f"40,000 x 4,096, decay {decay}", decay == 1
         call = synthetic.with_features(40_000, 4096, decay=decay)
-        race(case, call, baseline=args.slow and first, ridge_cv=first, memory=decay > 0)
+        race(case, call, baseline=args.slow and first, memory=first)
 
 
 def neurons(args: argparse.Namespace) -> None:

@@ -311,7 +311,7 @@ class Comparisons(Data):
         pred = pd.DataFrame(self.guesses).rank(pct=True)
         pred.assign(**self.call | {"y": 1 * (self.y > 1)}).to_csv("t.csv")
         line = "t.csv --y y --group g --train train --metric auroc --pred rough,fine"
-        self.fails(line, "nor add up to 1")
+        self.fails(line, "do not add up to 1")
 
     def test_differences_are_paired(self):
         pred = {"one": self.guesses["rough"], "twin": self.guesses["rough"].copy()}

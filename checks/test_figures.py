@@ -91,7 +91,8 @@ class Values(Figure):
         own = lines(scores)[squeezed(f"H, {label('control')}")]
         self.assertEqual(own.get_ydata(), [control["H"]] * 2)
         (band,) = gains.patches
-        assert_allclose([band.get_y(), band.get_y() + band.get_height()], control["CPG_ci_rows"])
+        heights = band.get_patch_transform().transform(band.get_path().vertices)[:, 1]
+        assert_allclose([heights.min(), heights.max()], control["CPG_ci_rows"])
         picked = []
         for model, bars in zip(R["models"], gains.collections, strict=True):
             own, name = [C for C in layers if C["model"] == model], squeezed(model)
@@ -145,7 +146,8 @@ class Values(Figure):
             assert_allclose(points.get_offsets(), [(T["B"], T["H"]) for T in own])
             filled += [T["resolved"] for T in own]
             self.assertEqual(points.get_facecolors()[:, 3].tolist(), filled[-len(own) :])
-            key = lines(ax)[squeezed(model)].get_color()
+            row = list(R["models"]).index(model)
+            key = next(m.get_color() for m in means.lines if list(m.get_ydata()) == [row])
             assert_allclose(points.get_edgecolors()[0], optional("matplotlib.colors").to_rgba(key))
         self.assertEqual(set(filled), {True, False})
         R, (ax,) = self.drawn("bare tasks")

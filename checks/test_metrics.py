@@ -36,6 +36,13 @@ def one_against_rest(function):
     return score
 
 
+def brier(y, p, labels):
+    """Older scikit-learn has it for two classes only: the sum over classes, or one of two."""
+    p = np.column_stack([1 - p, p]) if p.ndim == 1 else p
+    each = [metrics.brier_score_loss(y == c, p[:, i], pos_label=True) for i, c in enumerate(labels)]
+    return each[1] if len(each) == 2 else sum(each)
+
+
 def on_probabilities(function):
     return lambda y, p: function(y.argmax(1), p, labels=range(y.shape[1]))
 
@@ -57,7 +64,7 @@ OF_CLASSES = {
     "auroc": one_against_rest(metrics.roc_auc_score),
     "average_precision": one_against_rest(metrics.average_precision_score),
     "log_loss": on_probabilities(metrics.log_loss),
-    "brier": on_probabilities(metrics.brier_score_loss),
+    "brier": on_probabilities(brier),
 }
 ERRORS = {"mse", "rmse", "mae", "km", "log_loss", "brier"}
 

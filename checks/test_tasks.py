@@ -86,7 +86,7 @@ class Tasks(Benchmark):
     def test_a_task_that_cannot_be_scored_is_named_and_left_out(self):
         t = self.table
         call = self.call | {"y": t.y.mask(t.task == "beta", 1), "headline": self.published}
-        R = tn.by_task(**call | {"g": t.g.mask(t.task == "gamma", t.index)})
+        R = tn.by_task(**call | {"g": t.g.mask(t.task == "gamma", t.index.to_series())})
         self.assertRegex(R["skipped"]["beta"], "constant")
         self.assertRegex(R["skipped"]["gamma"], "no test row's group was seen")
         self.near(R, n_tasks=2, B=(R["tasks"]["alpha"]["B"] + R["tasks"]["delta"]["B"]) / 2)
