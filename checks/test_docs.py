@@ -10,11 +10,15 @@ import numpy as np
 
 import examples
 import two_numbers as tn
-from _two_numbers import inputs
+from _two_numbers import inputs, keys
 from checks.support import HERE, Case, optional, reference
 
 
 class Documentation(Case):
+    def setUp(self):
+        super().setUp()
+        Path("docs").symlink_to(HERE / "docs")
+
     def test_examples_find_their_known_answers(self):
         for make in examples.EXAMPLES:
             for name, (known, found) in make().answers.items():
@@ -32,24 +36,34 @@ class Documentation(Case):
             test = doctest.DocTestParser().get_doctest(code, {}, page.name, None, 0)
             self.assertFalse(doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed)
 
-    def test_the_manuals_commands(self):
-        """Each `$ two-numbers` line runs on the reference data, and prints the lines under it."""
-        for path in reference("data").iterdir():
-            Path(path.name).symlink_to(path)
-        optional("matplotlib")
-        manual = "".join(
-            page.read_text("utf-8") for page in (HERE / "README.md", *HERE.glob("docs/*.md"))
-        )
-        shown = re.findall(
-            r"^\$ two-numbers (.*)\n((?:(?!\$ |```).*\n)*)", manual.replace("\\\n", ""), re.M
-        )
+    def check_commands(self, pages):
+        """Each `$ two-numbers` line runs, and prints the lines under it."""
+        manual = "".join(page.read_text("utf-8") for page in pages).replace("\\\n", "")
+        shown = re.findall(r"^\$ two-numbers (.*)\n((?:(?!\$ |```).*\n)*)", manual, re.M)
         self.assertTrue(shown)
         for line, expected in shown:
             status, out, err = self.command(line)
             self.assertEqual(status, 0, err)
-            self.assertLessEqual(
-                set(expected.splitlines()) - {"...", ""}, set(out.splitlines()), line
-            )
+            missing = set(expected.splitlines()) - {"...", ""} - set(out.splitlines())
+            self.assertFalse(missing, line)
+
+    def test_the_readmes_command_needs_only_the_clone(self):
+        self.check_commands([HERE / "README.md"])
+
+    def test_the_manuals_commands(self):
+        for path in reference("data").iterdir():
+            Path(path.name).symlink_to(path)
+        optional("matplotlib")
+        self.check_commands(HERE.glob("docs/*.md"))
+
+    def test_the_manual_names_every_key_and_every_file_of_the_code(self):
+        page = (HERE / "docs" / "keys.md").read_text("utf-8")
+        declared = (keys.ESTIMATES, keys.RANGES, keys.NUMBERS, keys.COUNTS, keys.WORDS)
+        for key in set().union(*declared, keys.CHOSEN, keys.PARTS, keys.TABLES, keys.OTHERS):
+            self.assertIn(f"`{key}`", page)
+        page = (HERE / "docs" / "code.md").read_text("utf-8")
+        for path in (HERE / "_two_numbers").glob("[a-z]*.py"):
+            self.assertIn(f"`{path.name}`", page)
 
     def test_the_reference_names_every_flag(self):
         page = (HERE / "docs" / "reference.md").read_text("utf-8")
