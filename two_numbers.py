@@ -40,46 +40,38 @@ try:
     import numpy as np
     import pandas as pd
 
-    from _two_numbers import columns, jobs, judges, keys, outputs, vote_columns
-    from _two_numbers.arrays import (
+    from _two_numbers.base import keys
+    from _two_numbers.base.arrays import (
         Floats,
         Ints,
         Mask,
         Numbers,
         careful_by,
-        nothing,
         pair_codes,
         ratio,
         runs_of,
         sum_by,
         without_rounding,
     )
-    from _two_numbers.copies import copied_rows
-    from _two_numbers.effects import Design, LeastSquares
-    from _two_numbers.errors import InputError, listing, optional, require
-    from _two_numbers.estimators import MODELS
-    from _two_numbers.features import open_features
-    from _two_numbers.formats import (
-        FORMATS,
-        as_html,
-        as_plain,
-        as_strict,
-        format_report,
-        report_frame,
-    )
-    from _two_numbers.groupings import Grouping, read_groupings
-    from _two_numbers.inputs import Labels, as_frame, check_alignment, oracle
-    from _two_numbers.keys import side_of
-    from _two_numbers.metrics import METRICS, check_headline, mean_of
-    from _two_numbers.options import CHOICES, Options, Sampling
-    from _two_numbers.parallel import progress_bar, run_all
-    from _two_numbers.parsing import Parser, as_flags, float_list, vote_map
-    from _two_numbers.problem import Fit, Problem
-    from _two_numbers.resampling import MIN_GROUPS, Draws, Sums, in_batches, resample
-    from _two_numbers.scales import SCALES, as_probabilities
-    from _two_numbers.shrinkage import Shrunken, cross_fitted_residuals
-    from _two_numbers.splits import INNER_FOLDS, Fold, Partition, deal, straddles
-    from _two_numbers.study import (
+    from _two_numbers.base.errors import InputError, listing, optional, require
+    from _two_numbers.base.keys import side_of
+    from _two_numbers.base.parallel import progress_bar, run_all
+    from _two_numbers.cli import arguments as columns
+    from _two_numbers.cli import judge_arguments as vote_columns
+    from _two_numbers.cli import outputs
+    from _two_numbers.cli.parser import Parser, as_flags, float_list, vote_map
+    from _two_numbers.fitting import jobs, judges
+    from _two_numbers.fitting.estimators import MODELS
+    from _two_numbers.fitting.least_squares import Design, LeastSquares
+    from _two_numbers.fitting.problem import Fit, Problem
+    from _two_numbers.fitting.readouts import fit_readouts
+    from _two_numbers.fitting.scales import SCALES, as_probabilities
+    from _two_numbers.fitting.shrinkage import Shrunken
+    from _two_numbers.inputs.columns import Labels, as_frame, check_alignment, oracle
+    from _two_numbers.inputs.groupings import Grouping, read_groupings
+    from _two_numbers.inputs.options import CHOICES, Options, Sampling
+    from _two_numbers.inputs.splits import INNER_FOLDS, Partition, deal, straddles
+    from _two_numbers.inputs.study import (
         Adapt,
         Call,
         Study,
@@ -87,19 +79,29 @@ try:
         read_study,
         with_default_split,
     )
-    from _two_numbers.targets import pairing, ready_predictions
-    from _two_numbers.tasks import calls_by_task, read_published
-    from _two_numbers.votes import side_favoured
-    from _two_numbers.within import Within
-    from _two_numbers.words import left_out, one_line
+    from _two_numbers.inputs.targets import pairing, ready_predictions
+    from _two_numbers.inputs.tasks import calls_by_task, read_published
+    from _two_numbers.inputs.votes import side_favoured
+    from _two_numbers.render.formats import (
+        FORMATS,
+        as_html,
+        as_plain,
+        as_strict,
+        format_report,
+        report_frame,
+    )
+    from _two_numbers.render.words import left_out, one_line
+    from _two_numbers.scoring.copies import copied_rows
+    from _two_numbers.scoring.metrics import METRICS, check_headline, mean_of
+    from _two_numbers.scoring.resampling import MIN_GROUPS, Draws, Sums, in_batches, resample
+    from _two_numbers.scoring.within import Within
 except KeyboardInterrupt:  # these imports are most of a short command, so Ctrl-C often lands here
     if Path(sys.argv[0]).stem in ("two-numbers", "two_numbers"):
         sys.exit(130)
     raise
 
 if TYPE_CHECKING:
-    from _two_numbers.ridge import Source
-    from _two_numbers.routes import Ridge
+    pass
 
 __all__ = [
     "InputError",
@@ -154,7 +156,7 @@ class Report(dict[str, Any]):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the report in the place of `ax`, or in a new figure, and return its first axes."""
-        from _two_numbers.figures import draw_report
+        from _two_numbers.render.figures import draw_report
 
         return draw_report(self, ax, optional("matplotlib.pyplot", "plotting").figure)
 
@@ -858,115 +860,6 @@ class _Entry:
         return self.scaled or bool(self.fits)
 
 
-# ---- The readouts --------------------------------------------------------------------------------
-
-
-def _regressions(
-    y: Floats, design: Design, fit: Ints, held: int | None, additive: Floats | None, joint: Floats
-) -> list[Ridge]:
-    """The three regressions, with every mean taken from the rows `fit`.
-
-    The standard one fits `y` on the features. The additive one fits what the baseline leaves, or
-    `additive` if that is given. The joint one takes the baseline from `joint` and the features.
-    """
-    from _two_numbers.routes import Ridge
-
-    mean = LeastSquares(Design.of(np.zeros(len(y), np.intp)), fit)
-    baseline = LeastSquares(design, fit)
-    within = baseline.residuals(joint)
-    left = within if additive is None else mean.residuals(additive)
-    return [
-        Ridge(mean, {"standard": mean.residuals(y), "additive": left}, held),
-        Ridge(baseline, {"joint": within}, held),
-    ]
-
-
-def _readout_regressions(
-    problem: Problem, fit: Ints, inner: Ints, residuals: Floats | None
-) -> tuple[list[list[Ridge]], list[Ridge], Any]:
-    """The regressions of each tuning step, those of all training rows, and an additive intercept.
-
-    Every mean is recomputed without the inner fold that it scores. Leave-one-out tuning has a
-    single step, whose additive readout fits residuals cross-fitted over the inner folds.
-    """
-    design, y, every = (
-        problem.design.take(fit),
-        problem.y[fit] - problem.y[fit].mean(0),
-        np.arange(len(fit)),
-    )
-    loo, joint = problem.options.tuning == "loo", y if residuals is None else residuals
-    additive, intercept = residuals, 0.0
-    if loo and residuals is None:
-        additive = cross_fitted_residuals(design, y, every, inner, pooled=False)
-        intercept = additive.mean(0)
-    final = _regressions(y, design, every, None, additive, joint)
-    if loo:
-        return [final], final, intercept
-    folds = range(INNER_FOLDS)
-    trials = [_regressions(y, design, every[inner != k], k, additive, joint) for k in folds]
-    return trials, final, intercept
-
-
-def _error_shares(errors: dict[str, Floats], trials: list[list[Ridge]]) -> dict[str, float]:
-    """Each readout's least tuning error, as a share of that with no features."""
-    without = dict.fromkeys(errors, 0.0)
-    for ridge in itertools.chain(*trials):
-        for name, error in zip(ridge.targets, ridge.error_without_features):
-            without[name] += error
-    return {name: errors[name].min() / total if total else 1.0 for name, total in without.items()}
-
-
-def _fit_fold(
-    source: Source, problem: Problem, fold: Fold, residuals: Floats | None, tick: Callable[[], Any]
-) -> Fit:
-    """Tune and fit the three readouts on the fold's training rows. No other target is read."""
-    from _two_numbers.ridge import Solver
-
-    fit, held, inner = fold.fit, fold.held, problem.inner_folds(fold.fit)
-    trials, final, intercept = _readout_regressions(problem, fit, inner, residuals)
-    solver = Solver(source, fold, inner, trials, final)
-    by_penalty = solver.tuning_errors(tick)
-    chosen = {name: int(errors.argmin()) for name, errors in by_penalty.items()}
-    scores, errors = solver.scores(chosen), _error_shares(by_penalty, trials)
-    centred = {name: values[held] - values[fit].mean(0) for name, values in scores.items()}
-    steps = {
-        "additive": centred["additive"] + intercept,
-        "joint": LeastSquares(problem.design, fit).residuals(scores["joint"], held),
-    }
-    shown = list(steps) if problem.options.readout == "both" else [problem.options.readout]
-    best, last = min(shown, key=lambda name: round(errors[name], 9)), len(solver.penalties) - 1
-    choices: Numbers = {f"alpha_{name}": solver.penalties[chosen[name]] for name in shown}
-    choices["alpha_at_edge"] = last > 0 and any(chosen[name] in (0, last) for name in shown)
-    return Fit(
-        alone=problem.y[fit].mean(0) + centred["standard"],
-        step=steps[shown[0]],
-        error=errors[best],
-        joint=steps["joint"] if len(shown) > 1 else None,
-        best=steps[best],
-        choices=choices | {"best_readout": best},
-    )
-
-
-def _fit_readouts(
-    X: Any, problems: list[Problem], label: str = "", tick: Callable[[], Any] = nothing
-) -> list[Fit]:
-    """Open one candidate's features and fit each fold. `tick` is called after each tuning step."""
-    from _two_numbers.ridge import Source, require_room_for_targets
-
-    first, n_folds = problems[0], sum(len(problem.folds) for problem in problems)
-    require_room_for_targets(*first.y.shape)
-    try:
-        source = Source(open_features(X, len(first.y)), n_folds, first.options)
-        with np.errstate(invalid="ignore", over="ignore"):  # the row behind these is named later
-            return [
-                _fit_fold(source, problem, fold, residuals, tick)
-                for problem in problems
-                for fold, residuals in problem.folds_with_residuals()
-            ]
-    except InputError as error:
-        raise InputError(f"{label}: {error}" if label else str(error)) from None
-
-
 # ---- Any model -----------------------------------------------------------------------------------
 
 
@@ -980,10 +873,10 @@ def _fits(study: Study, sources: Mapping[Any, Any]) -> list[list[Fit]]:
         return [jobs.score_fits(study, problems, score) for score in sources.values()]
     if list(sources) != [None]:
         each = ((X, problems, label) for label, X in jobs.opened(study, sources))
-        return run_all(_fit_readouts, each, len(sources), call.n_jobs, call.progress)
+        return run_all(fit_readouts, each, len(sources), call.n_jobs, call.progress)
     steps = len(study.problem.folds) * (1 if study.options.tuning == "loo" else INNER_FOLDS)
     with progress_bar(call.progress, steps) as tick:
-        return [_fit_readouts(sources[None], problems, tick=tick)]
+        return [fit_readouts(sources[None], problems, tick=tick)]
 
 
 def _fitted_entry(contest: _Contest, fits: list[Fit]) -> _Entry:

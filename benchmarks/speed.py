@@ -33,9 +33,9 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.preprocessing import OneHotEncoder
 
 import two_numbers as tn
-from _two_numbers.columns import report_arguments
-from _two_numbers.metrics import METRICS
-from _two_numbers.targets import CLASS_METRICS
+from _two_numbers.cli.arguments import report_arguments
+from _two_numbers.inputs.targets import CLASS_METRICS
+from _two_numbers.scoring.metrics import METRICS
 
 REFERENCE = Path(os.environ.get("TWO_NUMBERS_REFERENCE", Path(__file__).parents[2] / "shared"))
 Call = dict[str, Any]

@@ -116,3 +116,7 @@ def win_rate_gaps(votes, usable=True):
         return np.mean(wins) if wins else 0.5
 
     return np.array([strength(x, q) - strength(z, q) for x, z, q in zip(a, b, question)])
+
+
+def by_axis(function):
+    return lambda y, p: np.mean([function(a, b) for a, b in zip(y.T, p.T)])

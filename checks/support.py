@@ -21,7 +21,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 import two_numbers as tn
-from _two_numbers import keys, resampling
+from _two_numbers.base import keys
+from _two_numbers.scoring import resampling
 
 HERE = Path(__file__).resolve().parents[1]
 

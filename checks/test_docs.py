@@ -10,7 +10,8 @@ import numpy as np
 
 import examples
 import two_numbers as tn
-from _two_numbers import inputs, keys
+from _two_numbers.base import keys
+from _two_numbers.inputs import columns as inputs
 from checks.support import HERE, Case, optional, reference
 
 
@@ -56,14 +57,14 @@ class Documentation(Case):
         optional("matplotlib")
         self.check_commands(HERE.glob("docs/*.md"))
 
-    def test_the_manual_names_every_key_and_every_file_of_the_code(self):
+    def test_the_manual_names_every_key_and_every_folder_of_the_code(self):
         page = (HERE / "docs" / "keys.md").read_text("utf-8")
         declared = (keys.ESTIMATES, keys.RANGES, keys.NUMBERS, keys.COUNTS, keys.WORDS)
         for key in set().union(*declared, keys.CHOSEN, keys.PARTS, keys.TABLES, keys.OTHERS):
             self.assertIn(f"`{key}`", page)
         page = (HERE / "docs" / "code.md").read_text("utf-8")
-        for path in (HERE / "_two_numbers").glob("[a-z]*.py"):
-            self.assertIn(f"`{path.name}`", page)
+        for path in (HERE / "_two_numbers").rglob("__init__.py"):
+            self.assertIn(f"{path.parent.name}/", page)
 
     def test_the_reference_names_every_flag(self):
         page = (HERE / "docs" / "reference.md").read_text("utf-8")

@@ -1,0 +1,1 @@
+"""Errors, array helpers, memory, parallel work, and what a result holds."""

@@ -1,0 +1,1 @@
+"""Flags as a call, and the output files."""

@@ -1,0 +1,354 @@
+"""The command's flags as the columns of a call."""
+
+from __future__ import annotations
+
+import argparse
+import fnmatch
+import glob
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from _two_numbers.base.arrays import ALL, Mask, Numbers
+from _two_numbers.base.errors import InputError, require
+from _two_numbers.inputs.columns import (
+    NUMBER,
+    as_finite,
+    beyond_whole,
+    columns_of,
+    kind_of,
+    natural_order,
+    oracle,
+    reject,
+    spelling,
+)
+from _two_numbers.inputs.features import ARRAY_SUFFIXES, Stored, load_array
+from _two_numbers.inputs.files.formats import blanks
+from _two_numbers.inputs.files.headers import FileOptions, header_key
+from _two_numbers.inputs.files.table import Table
+from _two_numbers.inputs.groupings import MANY_NUMBERS
+from _two_numbers.inputs.options import Options
+from _two_numbers.inputs.targets import CLASS_METRICS
+from _two_numbers.render.words import left_out
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """The keywords of an analysis, and what the reading of its files has to say."""
+
+    call: Numbers
+    notes: list[str]
+    dropped: Numbers  # rows left out, by cause
+    settings: Numbers = field(default_factory=dict)
+
+
+def _refuse_total_row(column: pd.Series) -> None:
+    last = column.iloc[-1:]
+    if spelling(last.iloc[0]) in ("total", "totals", "grand total", "sum"):
+        alone = (column == last.iloc[0]).sum() == 1
+        reject([alone], last, "{} looks like a total row; delete it or pass --labels exact")
+
+
+def complete_rows(table: Table, needed: Mapping[str, Any]) -> tuple[Mask, Numbers]:
+    """The rows that have everything needed, and how many were dropped for each first cause."""
+    keep, dropped = np.ones(len(table.frame), bool), {}
+    frames = {what: pd.DataFrame(values) for what, values in needed.items()}
+    for what, frame in frames.items():
+        for name, blank in zip(frame.columns, blanks(frame)):
+            cause = f"no {what}" if frame.shape[1] == 1 else f"no {what} in column {name!r}"
+            if count := int(np.sum(keep & blank)):
+                dropped[cause] = count
+            keep &= ~blank
+    require(keep.any(), f"no row is complete: {dropped or 'the table is empty'}")
+    if keep[-1] and table.reading.match != "exact":
+        for frame in frames.values():
+            for column in columns_of(frame):
+                _refuse_total_row(column)
+    return keep, dropped
+
+
+def given_flags(args: argparse.Namespace, *names: str) -> Numbers:
+    return {name: getattr(args, name) for name in names if getattr(args, name, None) is not None}
+
+
+def reading_of(
+    args: argparse.Namespace, labels: Iterable[str], values: Iterable[str]
+) -> FileOptions:
+    na = [value.strip() for listed in args.na for value in listed.split(",")]
+    return FileOptions(list(labels), list(values), na, args.labels, args.decimal)
+
+
+def _numbered_in_order(paths: list[str]) -> list[str]:
+    """Sort the paths that differ by numbers alone, since a shell puts layer10 before layer2."""
+    families: dict[tuple[str, ...], list[str]] = {}
+    for path in sorted(paths, key=natural_order):
+        families.setdefault(tuple(re.split(r"\d+", path)), []).append(path)
+    return [families[tuple(re.split(r"\d+", path))].pop(0) for path in paths]
+
+
+def feature_files(args: argparse.Namespace) -> list[Path]:
+    """The array files in --features, in the order given."""
+    specs = getattr(args, "features", None) or []
+    files = [
+        spec for spec in specs if spec.lower().endswith((*ARRAY_SUFFIXES, ".safetensors", ".h5"))
+    ]
+    require(len(files) in (0, len(specs)), "--features takes array files or columns, not both")
+    listed = [
+        part for spec in files for part in ([spec] if Path(spec).exists() else spec.split(","))
+    ]
+    found = [
+        path
+        for spec in listed
+        for path in glob.glob(glob.escape(spec)) or sorted(glob.glob(spec)) or [spec]
+    ]
+    return [Path(path) for path in _numbered_in_order(list(dict.fromkeys(found)))]
+
+
+def _file_names(files: list[Path]) -> list[Any]:
+    """Each file's stem. Files in different folders are (model, layer): their folder and stem."""
+    folders = [path.absolute().parent for path in files]
+    common = Path(os.path.commonpath(folders))
+    names = [
+        path.stem if folder == common else (folder.relative_to(common).as_posix(), path.stem)
+        for path, folder in zip(files, folders)
+    ]
+    return names if len(set(names)) == len(names) else [str(path) for path in files]
+
+
+def _stored_features(files: list[Path], axis: int | None, keep: Mask) -> Any:
+    """One stored array, or a mapping of them to compare."""
+    if axis is None:
+        stored = [Stored(path, (), keep) for path in files]
+        return dict(zip(_file_names(files), stored)) if len(files) > 1 else stored[0]
+    require(len(files) == 1, "--compare-axis splits one array file; several are compared anyway")
+    shape = tuple(load_array(files[0]).shape)
+    require(
+        len(shape) == 3 and -3 <= axis < 3,
+        f"--compare-axis {axis} needs a 3-D array with that axis, not {shape}",
+    )
+    return {str(i): Stored(files[0], (*[ALL] * (axis % 3), i), keep) for i in range(shape[axis])}
+
+
+def _control(wanted: str, candidates: Mapping[Any, Any]) -> Any:
+    """The candidate that --control names: as the table would show it, or by its file."""
+    for name, source in candidates.items():
+        if wanted == ("/".join(name) if isinstance(name, tuple) else name):
+            return name
+        if isinstance(source, Stored) and not source.index and source.path == Path(wanted):
+            return name
+    return wanted
+
+
+def _value_columns(
+    table: Table, specs: Iterable[str], taken: set[str], barred: set[str]
+) -> list[str]:
+    """Columns by name or pattern. Patterns skip those `taken`; to name one `barred` fails."""
+    names: list[str] = []
+    for spec in (part for listed in specs for part in table.specs(listed)):
+        if glob.has_magic(spec) and header_key(spec) not in table.headers:
+            pattern = spec.strip().casefold()
+            found = [n for n in table.frame if n and fnmatch.fnmatchcase(n.casefold(), pattern)]
+            found = [name for name in found if name not in taken]
+            require(found, f"no unused column matches {spec!r}")
+        else:
+            found = table.names(spec, "")
+            require(
+                found[0] not in barred, f"{spec!r} is the target or the split, so it would leak"
+            )
+        names += [table.names(name, "")[0] for name in found]
+    return list(dict.fromkeys(names))
+
+
+def _wants_classes(args: argparse.Namespace) -> bool:
+    return args.metric in CLASS_METRICS or args.model == "logistic"
+
+
+def _candidates(
+    table: Table,
+    specs: list[str],
+    target: pd.DataFrame,
+    classes: bool,
+    taken: set[str],
+    zero_shot: bool,
+) -> Any:
+    """The columns of --pred or --score: one model's frame, or a mapping of several models'.
+
+    Each use of the flag is a model. So is each column, where one column predicts the target and
+    the columns cannot be one model's classes.
+    """
+    models = {spec: _value_columns(table, [spec], taken, set()) for spec in specs}
+    require(len(models) == len(specs), "the same --pred or --score is given twice")
+    names = [name for columns in models.values() for name in columns]
+    most = 2 if classes and not zero_shot else 1
+    one_is_enough = target.shape[1] == 1 and (not classes or target.iloc[:, 0].nunique() == 2)
+    if one_is_enough and len(specs) == 1 and len(names) > most:
+        models = {name: [name] for name in names}
+    taken.update(names)
+    frames = {
+        model: pd.DataFrame(
+            {name: table.values(name, classes and not zero_shot) for name in columns}
+        )
+        for model, columns in models.items()
+    }
+    return frames if len(frames) > 1 else frames[specs[0]]
+
+
+def _scanned_column(table: Table, name: str) -> pd.Series:
+    """A column of many distinct numbers or dates as those; any other as labels."""
+    text = table.text(name)
+    if text.nunique() > MANY_NUMBERS:
+        try:
+            values = table.values(name)
+        except InputError:  # a bad cell among amounts, unless these are codes, which repeat
+            if text.nunique() > len(text) / 5:
+                raise
+        else:
+            if kind_of(values) != "labels" and not beyond_whole(values).any():
+                return values
+    return table.unify(table.identifiers(name))
+
+
+def _model_columns(
+    args: argparse.Namespace, table: Table, needed: Numbers, features: list[str]
+) -> Numbers:
+    """The arguments that may be named by a pattern, which skips columns with another role."""
+
+    def used(*flags: str) -> set[str]:
+        specs = [part for spec in given_flags(args, *flags).values() for part in table.specs(spec)]
+        return {name for spec in specs for name in table.names(spec)}
+
+    barred = used("y", "test", "train")
+    if "fold" in needed:
+        barred |= used("folds")
+    taken = barred | used("group", "parent", "clusters", "levels", "crossed", "task")
+    target, found = needed["target"], {}
+    classes = _wants_classes(args) or kind_of(target.iloc[:, 0]) == "labels"
+    if args.pred:  # only the test rows' predictions are read
+        tested = table.take(needed.get("split flag", 1) == 1)
+        if "fold" in needed:
+            tested = table.take(needed["fold"] != -1)
+        found["pred"] = _candidates(tested, args.pred, target, classes, taken, zero_shot=False)
+    if args.score:
+        found["score"] = _candidates(table, args.score, target, classes, taken, zero_shot=True)
+    for key, specs in (("covariates", table.specs(args.covariates)), ("X", features)):
+        if names := _value_columns(table, specs, taken, barred):
+            found[key] = pd.DataFrame({name: table.values(name) for name in names})
+            taken |= set(names)
+    if names := _value_columns(table, table.specs(args.groups), taken, barred):
+        found["groups"] = pd.DataFrame({name: _scanned_column(table, name) for name in names})
+    return found | ({"X": as_finite(found["X"], "feature")} if "X" in found else {})
+
+
+def _essentials(args: argparse.Namespace, table: Table, fold: str | None) -> Numbers:
+    """The columns without which a row is left out: its target, its group and its split."""
+    split = args.test or args.train
+    read = table.classes if _wants_classes(args) else table.values
+    targets = [read(name) for name in table.names(args.y, ",")]
+    test = table.test_rows(split, args.test_value, bool(args.test)) if split else None
+    needed = {
+        "target": pd.concat(targets, axis=1),
+        "group": args.group and table.labels(args.group, test is None or test == 1),
+        "crossed label": args.crossed and table.labels(args.crossed),
+        "task": args.task and table.labels(args.task),
+        "split flag": test,
+        "fold": fold and table.folds(fold),
+    }
+    return {name: columns for name, columns in needed.items() if columns is not None}
+
+
+def _published(args: argparse.Namespace) -> Any:
+    """--headline as a number or, with --task, as the table in that file."""
+    if not args.task:
+        require(
+            re.fullmatch(NUMBER, args.headline), "--headline is a number, or with --task a file"
+        )
+        return float(args.headline)
+    require(not re.fullmatch(NUMBER, args.headline), "with --task, --headline is a file of scores")
+    table = Table.read(args.headline, reading_of(args, [args.task], ["*"]))
+    names = [name for name in table.frame if header_key(name) or table.frame[name].notna().any()]
+    require(len(set(names)) == len(names), f"two columns of {table.name} have the same name")
+    is_task = {name: header_key(name) == header_key(args.task) for name in names}
+    columns = {name: table.text(name) if is_task[name] else table.values(name) for name in names}
+    return pd.DataFrame(columns).reset_index(drop=True)
+
+
+def _complete_table(
+    args: argparse.Namespace, features: list[str], fold: str | None
+) -> tuple[Table, Numbers, Mask, Numbers]:
+    """The table's complete rows, their essential columns, which rows those are, and the others."""
+    split = args.test or args.train
+    labels = [args.group, args.groups, args.crossed, args.task, args.parent, args.clusters]
+    labels += [args.levels, split, fold, args.y if _wants_classes(args) else None]
+    values = [args.y, args.covariates, args.groups, *args.pred, *args.score, *features]
+    table = Table.read(args.file, reading_of(args, filter(None, labels), filter(None, values)))
+    needed = _essentials(args, table, fold)
+    keep, dropped = complete_rows(table, needed)
+    if dropped:
+        table, needed = table.take(keep), {name: column[keep] for name, column in needed.items()}
+        one_sided = split and needed["split flag"].nunique() < 2
+        require(not one_sided, f"only one side of the split remains; {left_out(dropped)}")
+    return table, needed, keep, dropped
+
+
+def _groups_and_levels(args: argparse.Namespace, table: Table, needed: Numbers) -> Numbers:
+    grids = {f"{width:g}-wide grid": oracle(needed["target"], width) for width in args.oracle or []}
+    g = needed["group"] if args.group else pd.Series(grids.pop(next(iter(grids))), name="grid")
+    return {
+        "g": g,
+        "levels": {spec: table.labels(spec) for spec in table.specs(args.levels)} | grids,
+    }
+
+
+def report_arguments(args: argparse.Namespace) -> Arguments:
+    """The keywords of `report`, `compare`, `scan` or `by_task`."""
+    files, split = feature_files(args), args.test or args.train
+    fold = None if (args.folds or "").isdecimal() else args.folds
+    grouped = args.group or args.oracle or args.groups
+    require(grouped, "name the groups with --group, or cut them with --oracle")
+    require(not (args.test and args.train), "give --test or --train, not both")
+    require(split or args.test_value is None, "--test-value needs the split's column in --test")
+    require(files or args.compare_axis is None, "--compare-axis needs an array file in --features")
+    features = [] if files else args.features or []
+    table, needed, keep, dropped = _complete_table(args, features, fold)
+    require(
+        table.order_is_known or not files,
+        f"the row numbers in {table.name} are shuffled, so its rows cannot be paired with those "
+        "of --features; save it as JSON Lines or CSV, in the order of the features",
+    )
+    call = given_flags(
+        args, *(option.name for option in fields(Options)), "progress", "n_jobs", "model"
+    )
+    call |= {
+        name: table.labels(spec) for name, spec in given_flags(args, "parent", "clusters").items()
+    }
+    call |= {"y": needed["target"], "crossed": needed.get("crossed label")}
+    call["folds"] = needed["fold"] if fold else args.folds and int(args.folds)
+    call["train"] = needed["split flag"] == 0 if split else None
+    call |= _model_columns(args, table, needed, features)
+    if files:
+        call["X"] = _stored_features(files, args.compare_axis, keep)
+    if not args.groups:
+        call |= _groups_and_levels(args, table, needed)
+    if args.headline:
+        call["headline"] = _published(args)
+    if args.task:
+        call["task"] = needed["task"]
+    if args.control:
+        require(
+            several(call) and not args.task, "--control names one of several compared candidates"
+        )
+        call["control"] = _control(args.control, several(call))
+    return Arguments(call, table.notes, dropped)
+
+
+def several(call: Numbers) -> Mapping[Any, Any]:
+    """The candidates of a call, if it has several."""
+    return next(
+        (call[key] for key in ("X", "score", "pred") if isinstance(call.get(key), dict)), {}
+    )

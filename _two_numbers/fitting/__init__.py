@@ -1,0 +1,1 @@
+"""Baselines, readouts and estimators, fitted on training rows."""

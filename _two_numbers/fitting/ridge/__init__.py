@@ -1,0 +1,1 @@
+"""Ridge regressions for every penalty at once."""

@@ -1,0 +1,364 @@
+"""Arrays, frames and tensors as checked numbers and coded labels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from _two_numbers.base.arrays import Floats, Ints, Mask
+from _two_numbers.base.errors import InputError, listing, require
+
+_ORACLE_PREFIX = "oracle ["
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
+QUARTER = r"^(?:(\d{4})[- ]?[Qq]([1-4])|[Qq]([1-4])[- /]?(\d{4}))$"
+
+
+def natural_order(label: Any) -> tuple[float, list[Any]]:
+    """A sort key that puts 2 before 10, in numbers and inside names."""
+    if isinstance(label, Real):
+        return float(label), []
+    parts = re.split(r"(\d+)", str(label))
+    return math.inf, [int(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
+def is_tensor(values: Any) -> bool:
+    return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
+
+
+def as_dense(values: Any) -> Any:
+    """A tensor, a list of them or a sparse matrix as a NumPy array; anything else as it is."""
+    if isinstance(values, (list, tuple)) and values and is_tensor(values[0]):
+        return np.array([as_dense(row) for row in values])
+    if is_tensor(values):
+        values = values.detach().cpu()
+        values = values.dequantize() if values.is_quantized else values.to_dense()
+        return (values.double() if values.is_floating_point() else values).numpy()
+    return values.toarray() if hasattr(values, "tocsr") else values
+
+
+def beyond_whole(column: pd.Series) -> Mask:
+    """The floats that are too large to tell neighbouring whole numbers apart."""
+    if column.dtype == "O" and pd.api.types.infer_dtype(column) != "string":
+        column = pd.Series([value if isinstance(value, float) else 0.0 for value in column])
+    if column.dtype.kind != "f":
+        return np.zeros(len(column), bool)
+    precision = np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1
+    sizes = np.abs(column.to_numpy(float, na_value=np.nan))
+    return np.isfinite(sizes) & (sizes >= 2.0**precision)
+
+
+def _can_hide_gaps(kind: type) -> bool:
+    return issubclass(kind, (np.ma.MaskedArray, list, tuple)) or hasattr(kind, "as_py")
+
+
+def _unwrapped(item: Any) -> Any:
+    """A list or an item of one, with None for whatever NumPy or Arrow marks as missing."""
+    if isinstance(item, (list, tuple)):
+        wrapped = any(map(_can_hide_gaps, set(map(type, item))))
+        return [_unwrapped(part) for part in item] if wrapped else item
+    if np.ma.isMaskedArray(item):
+        return item.tolist()
+    return item.as_py() if hasattr(item, "as_py") else item
+
+
+def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
+    """A list of values, or of rows of them."""
+    rows = _unwrapped(rows)
+    frame = pd.DataFrame(rows)
+    if not any(beyond_whole(column).any() for column in columns_of(frame)):
+        return frame
+    if pd.api.types.is_list_like(rows[0]):
+        return pd.DataFrame(rows, dtype=object)
+    return pd.Series(rows, dtype=object).to_frame()
+
+
+def _from_polars(column: Any) -> Any:
+    if column.dtype.is_integer() and (column.null_count() or str(column.dtype).endswith("128")):
+        return np.array(column.to_list(), object)
+    return column.to_numpy()
+
+
+def to_pandas(values: Any) -> pd.DataFrame:
+    """Any container as a frame, in which gaps stay gaps and long integers keep their digits.
+
+    Left to themselves, pandas, Polars and Arrow all turn integers with a gap into floats.
+    """
+    values, library = as_dense(values), type(values).__module__.split(".")[0]
+    if library == "pyarrow":
+        return pd.DataFrame(values.to_pandas(integer_object_nulls=True))
+    if library == "polars":
+        columns = values.get_columns() if hasattr(values, "get_columns") else [values]
+        frame = pd.DataFrame({column.name: _from_polars(column) for column in columns})
+        unnamed = all(name in ("", f"column_{i}") for i, name in enumerate(frame.columns))
+        return frame.set_axis(range(len(columns)), axis=1) if unnamed else frame
+    if library != "pandas" and hasattr(values, "to_numpy"):
+        return pd.DataFrame(np.asarray(values))
+    if np.ma.isMaskedArray(values) and values.dtype.kind in "iu":
+        values = values.tolist()
+    if isinstance(values, dict):
+        values = {key: _whole_column(column) for key, column in values.items()}
+    return _from_rows(values) if isinstance(values, (list, tuple)) else pd.DataFrame(values)
+
+
+def _whole_column(values: Any) -> Any:
+    """One entry of a dict of columns."""
+    if isinstance(values, (pd.Series, dict)) or np.isscalar(values):
+        return values
+    return to_pandas(values).squeeze(axis=1).to_numpy()
+
+
+def as_frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
+    """Any one- or two-dimensional array-like as a frame whose columns have names."""
+    require(
+        hasattr(values, "__len__") and not isinstance(values, (str, bytes, set)),
+        f"`{name}` must hold one value for each row; it is a single {type(values).__name__}",
+    )
+    values = as_dense(values)
+    require(getattr(values, "ndim", 1) in (1, 2), f"`{name}` must have one or two dimensions")
+    frame = to_pandas(values)
+    require(frame.size, f"`{name}` is empty")
+    require(
+        n_rows in (None, len(frame)), f"`{name}` has {len(frame):,} rows; expected {n_rows or 0:,}"
+    )
+    if all(isinstance(column, str) for column in frame.columns):
+        return frame
+    if frame.shape[1] == 1:
+        return frame.set_axis([name], axis=1)
+    return (
+        frame.add_prefix(name)
+        if is_numbered(frame)
+        else frame.set_axis([str(column) for column in frame.columns], axis=1)
+    )
+
+
+def is_numbered(frame: pd.DataFrame) -> bool:
+    """Whether the columns have pandas' default numbers in the place of names."""
+    return frame.columns.dtype.kind != "b" and list(frame.columns) == list(range(frame.shape[1]))
+
+
+def columns_of(frame: pd.DataFrame) -> list[pd.Series]:
+    return [column for _, column in frame.items()]
+
+
+def reject(bad: Any, column: pd.Series, problem: str) -> None:
+    """Refuse a column at its first bad row. `{}` in `problem` stands for the value there."""
+    if np.any(bad):
+        first, count = int(np.argmax(bad)), int(np.sum(bad))
+        place = f"column {column.name!r}, {column.index.name or 'row'} {column.index[first]}"
+        problem = problem.replace("{}", listing([column.iloc[first]]))
+        raise InputError(f"{place}: {problem}" + (f" ({count:,} rows in all)" if count > 1 else ""))
+
+
+def check_alignment(arguments: Mapping[str, Any]) -> None:
+    """Rows are paired by position, so refuse pandas indexes that suggest another pairing."""
+    flat = dict(arguments)
+    for name, values in arguments.items():
+        if isinstance(values, dict):
+            flat |= {f"{name}[{key!r}]": part for key, part in values.items()}
+    indexes = {k: v.index for k, v in flat.items() if isinstance(v, (pd.Series, pd.DataFrame))}
+    for (name, index), (other_name, other) in itertools.combinations(indexes.items(), 2):
+        require(
+            len(index) != len(other)
+            or index.equals(other)
+            or not (index.isin(other).all() and other.isin(index).all()),
+            f"`{name}` and `{other_name}` hold the same index labels in different orders; align "
+            "them with .loc or .reindex, or pair them by position with .to_numpy()",
+        )
+
+
+def _fractional_years(dates: pd.Series) -> Floats:
+    stamps = pd.to_datetime(dates, utc=True).dt.tz_localize(None).to_numpy().astype("M8[us]")
+    year = stamps.astype("M8[Y]")
+    start, end = year.astype("M8[us]"), (year + np.timedelta64(1, "Y")).astype("M8[us]")
+    return 1970 + year.astype(np.int64) + (stamps - start) / (end - start)
+
+
+def kind_of(column: pd.Series) -> str:
+    """Whether a column holds "numbers", "dates" or "labels"."""
+    if column.dtype.kind in "iuf":
+        return "numbers"
+    present = column.dropna()
+    inferred = pd.api.types.infer_dtype(present)
+    if inferred in ("integer", "floating", "mixed-integer-float", "decimal", "empty"):
+        return "numbers"
+    if column.dtype.kind == "M" or inferred in ("datetime", "datetime64", "date", "period"):
+        return "dates"
+    if inferred == "string":
+        distinct = pd.Series(present.unique(), dtype=object)
+        if distinct.str.match(rf"\d{{4}}-\d\d-\d\d|{QUARTER}").mean() > 0.5:
+            return "dates"
+    return "labels"
+
+
+def iso_dates(column: pd.Series) -> pd.Series:
+    """Dates, or their text as 2000-01-31 or 2000Q1, with NaT for anything else."""
+
+    def first_day(found: re.Match[str]) -> str:
+        year, quarter = found[1] or found[4], int(found[2] or found[3])
+        return f"{year}-{3 * quarter - 2:02}-01"
+
+    if pd.api.types.infer_dtype(column) == "string":
+        column = column.str.replace(QUARTER, first_day, regex=True)
+    return pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
+
+
+def as_numbers(column: pd.Series) -> Floats:
+    """A column as floats, with NaN where it is missing. Dates become fractional years."""
+    require(column.dtype.kind not in "cm", f"column {column.name!r} must hold real numbers")
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if kind_of(column) == "dates":
+        dates = iso_dates(column)
+        reject(dates.isna() & column.notna(), column, "{} is not a date")
+        return _fractional_years(dates)
+    present = column.notna() & (column.astype(object).where(column.notna()) != "")
+    cells = column.astype(object).where(present, np.nan)
+    reject(pd.to_numeric(cells, errors="coerce").isna() & present, column, "{} is not a number")
+    return cells.to_numpy().astype(float)  # pandas 2 would drop the digits after many zeros
+
+
+def as_finite(frame: pd.DataFrame, what: str) -> Floats:
+    """A frame as an (n, k) array of floats in which nothing is missing."""
+    matrix = np.empty(frame.shape)
+    for i, column in enumerate(columns_of(frame)):
+        matrix[:, i] = numbers = as_numbers(column)
+        reject(np.isnan(numbers), column, f"the {what} is missing")
+        reject(np.abs(numbers) > 1e100, column, f"the {what} is infinite, or beyond 1e100")
+    return matrix
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels as integer codes into `names`, with -1 where a label is missing."""
+
+    codes: Ints
+    names: NDArray[Any]
+    title: str
+    oracle: bool
+
+    def sorted(self, key: Callable[[Any], Any] = natural_order) -> Labels:
+        order = sorted(range(len(self.names)), key=lambda i: key(self.names[i]))
+        codes = np.append(np.argsort(order), -1)[self.codes]
+        return replace(self, codes=codes, names=self.names[order])
+
+    @property
+    def original(self) -> NDArray[Any]:
+        """Each row's own label, in a type that sorts as the user's did. None is missing."""
+        if (self.codes < 0).any():
+            return np.append(self.names, np.array([None]))[self.codes]
+        names = pd.Series(self.names, dtype=object).infer_objects().to_numpy()
+        if len({isinstance(name, str) for name in names}) > 1:  # numbers and text do not sort
+            names = names.astype(str)
+        return names[self.codes]
+
+
+def _coded(column: pd.Series) -> tuple[Ints, list[Any]]:
+    """A column as codes into its distinct labels, with -1 for a blank."""
+    reject(
+        beyond_whole(column),
+        column,
+        "{} is a float too large to keep an identifier's last digits, so labels may have merged; "
+        "load the column as text or as integers",
+    )
+    codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
+    labels = distinct.tolist()
+    if column.dtype == "O":
+        twice = pd.Index([str(label) for label in labels]).duplicated()
+        ask = "{} is there both as text and as a number; give the column one type"
+        reject(np.append(twice, False)[codes], column, ask)
+    # Arrow tells NaN from null, and so gives it a code.
+    blank = [not label.strip() if isinstance(label, str) else label != label for label in labels]
+    return np.where(np.array([*blank, True])[codes], -1, codes), labels
+
+
+def as_labels(values: Any, name: str, n_rows: int | None, *, complete: bool = True) -> Labels:
+    """Code one column of labels, or several that make a key together. A blank is missing."""
+    frame = as_frame(values, name, n_rows)
+    key, is_oracle = np.zeros(len(frame), np.intp), False
+    for column in columns_of(frame):
+        codes, listed = _coded(column)
+        missing = codes < 0
+        if complete:
+            reject(missing, column, f"the `{name}` label is missing; fill it or drop the row")
+        is_oracle |= any(str(label).startswith(_ORACLE_PREFIX) for label in listed[:1])
+        present = ~missing & (key >= 0)
+        key[present] = pd.factorize((key * len(listed) + codes)[present])[0]
+        key[~present] = -1
+    # Codes are in order of appearance, so each label first stands where their maximum rises.
+    first = frame.iloc[np.flatnonzero(np.diff(np.maximum.accumulate(key), prepend=-1))]
+    names = first.iloc[:, 0].to_numpy(object)
+    if frame.shape[1] > 1:
+        names = np.array([" + ".join(map(str, row)) for row in first.to_numpy(object)], object)
+    return Labels(key, names, " + ".join(frame.columns), is_oracle)
+
+
+def codes_of(labels: Labels | None) -> Ints | None:
+    return labels.codes if labels else None
+
+
+def oracle(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
+    """Cut the target itself into groups: decades, or squares of 5 degrees.
+
+    Such a *resolution oracle* asks how much of a score remains once the coarse value is given
+    away. Its labels say what they are, so a report names it wherever it is used.
+
+    Parameters
+    ----------
+    y : array-like, (n,) or (n, k)
+        Numbers or dates.
+    width : float, or one for each axis
+        Each axis is cut at the multiples of its width, in years for dates.
+
+    Returns
+    -------
+    labels : ndarray, (n,)
+        To pass as `g` or as a level. None where the target is missing.
+
+    Examples
+    --------
+    >>> oracle([1951, 1959, 1960], 10).tolist()
+    ['oracle [1950, 1960)', 'oracle [1950, 1960)', 'oracle [1960, 1970)']
+    """
+    # A float32 0.7 is just below 0.7, and would fall into the cell before: go by its digits.
+    columns = [
+        c.astype(str) if c.dtype in ("f2", "f4") else c for c in columns_of(as_frame(y, "y"))
+    ]
+    values = np.column_stack([as_numbers(column.mask(column.isin(["nan"]))) for column in columns])
+    widths = np.atleast_1d(np.asarray(width, float))
+    require(
+        len(widths) in (1, values.shape[1]) and np.all((widths > 0) & np.isfinite(widths)),
+        "an oracle's width must be a positive number, or one for each axis",
+    )
+    steps = np.floor(np.round(values / widths, 9)) + 0.0  # 0.3 / 0.1 is just below 3; no -0
+    codes = as_labels(steps, "y", None, complete=False).codes
+    corners = np.empty((codes.max() + 1, steps.shape[1]))
+    corners[codes[codes >= 0]] = steps[codes >= 0]
+    names = [
+        _ORACLE_PREFIX + " x [".join(f"{low:.15g}, {high:.15g})" for low, high in zip(*cell))
+        for cell in zip(corners * widths, (corners + 1) * widths)
+    ]
+    return np.array([*names, None], object)[codes]
+
+
+def spelling(label: Any) -> str:
+    """A label without the differences of case, Unicode form, spacing and number format."""
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    text = text.replace("−", "-")
+    if text.isascii() and text.isdigit():
+        return text.lstrip("0") or "0"
+    if re.fullmatch(NUMBER, text) and len(text) < 17:
+        return repr(float(text) + 0.0).removesuffix(".0")
+    return text

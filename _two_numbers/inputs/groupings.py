@@ -1,0 +1,83 @@
+"""The candidate columns of a scan, each as a grouping."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from _two_numbers.base.arrays import Floats, Ints, column_dots, ratio, sum_by
+from _two_numbers.base.errors import listing, require
+from _two_numbers.inputs.columns import as_frame, as_labels, as_numbers, columns_of, kind_of
+
+MANY_NUMBERS = 20  # a column with more distinct numbers than this is cut
+_BINS = 10
+
+
+def _explained(codes: Ints, y: Floats) -> tuple[float, float]:
+    """The adjusted R2 of group means, and its standard error if the groups were random."""
+    sizes = np.bincount(codes)
+    n_groups, n_rows = np.count_nonzero(sizes), len(y)
+    if n_groups == n_rows:
+        return 0, math.inf
+    centred = y - y.mean(0)
+    between = (sum_by(codes, centred, len(sizes)) ** 2 / np.maximum(sizes, 1)[:, None]).sum(0)
+    left = np.nan_to_num(1 - ratio(between, column_dots(centred, centred)), nan=1).mean()
+    spread = math.sqrt(2 * n_groups / n_rows / (n_rows - n_groups))
+    return 1 - left * (n_rows - 1) / (n_rows - n_groups), spread
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A column's labels, with blank as one more, and its numbers if they are many."""
+
+    labels: Ints
+    numbers: Floats | None
+
+    @property
+    def size(self) -> int:
+        """How many of its groups have more than one row."""
+        return int(np.sum(np.bincount(self.labels) > 1)) if self.numbers is None else _BINS
+
+    def codes(self, y: Floats, fit: Ints) -> Ints:
+        """The groups for a fold. Many numbers are cut at the quantiles of its training rows.
+
+        Whole numbers may be identifiers instead. They stay labels if, on the training rows, that
+        clearly explains more than twice what the cut does.
+        """
+        if self.numbers is None:
+            return self.labels
+        blank = np.isnan(self.numbers)
+        known = self.numbers[fit][np.isfinite(self.numbers[fit])]
+        edges = np.quantile(known, np.arange(1, _BINS) / _BINS) if len(known) else np.empty(0)
+        bins = np.where(blank, _BINS, np.searchsorted(edges, self.numbers))
+        if not (known % 1).any():
+            as_labels, spread = _explained(self.labels[fit], y[fit])
+            if as_labels > 2 * max(_explained(bins[fit], y[fit])[0], 0) + 4 * spread:
+                return _BINS + 1 + self.labels
+        return bins
+
+    def was_cut(self, codes: Ints) -> bool:
+        return self.numbers is not None and bool((codes <= _BINS).any())
+
+
+def _grouping(column: pd.Series) -> Grouping:
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    if column.dtype == "O":
+        is_label = column.map(pd.api.types.is_hashable).all()
+        require(is_label, f"column {column.name!r} holds lists, which cannot be groups; drop it")
+    labels = as_labels(column, "groups", None, complete=False)
+    is_cut = kind_of(column) != "labels" and len(labels.names) > MANY_NUMBERS
+    codes = np.where(labels.codes < 0, len(labels.names), labels.codes)
+    return Grouping(codes, as_numbers(column) if is_cut else None)
+
+
+def read_groupings(groups: Any, n_rows: int) -> dict[str, Grouping]:
+    frame = as_frame(groups, "groups", n_rows)
+    twice = frame.columns[frame.columns.duplicated()]
+    require(not len(twice), f"several of the `groups` are named {listing(twice)}")
+    return {column.name: _grouping(column) for column in columns_of(frame)}

@@ -1,0 +1,1 @@
+"""A result as a document, and a writer for each format."""

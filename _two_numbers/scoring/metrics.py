@@ -1,0 +1,261 @@
+"""The headline metrics, as statistics of resampled rows.
+
+Each takes the target (rows, axes), predictions of the same shape, and the rows' strata. Classes
+are one-hot. A metric of several axes is the mean over them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from _two_numbers.base import sphere
+from _two_numbers.base.arrays import Floats, Ints, ratio
+from _two_numbers.base.errors import InputError, listing, require
+from _two_numbers.inputs.columns import Labels
+from _two_numbers.inputs.targets import Target
+from _two_numbers.scoring import ranks
+from _two_numbers.scoring.resampling import Counted, Scorer, Statistic, Sums, estimate
+
+
+def _ones(rows: Floats) -> Floats:
+    return np.ones((len(rows), 1))
+
+
+def _from_typical(values: Floats) -> Floats:
+    values = values - values[0]
+    return values - values.mean(0)
+
+
+def _spread(count: Floats, total: Floats, squares: Floats) -> Floats:
+    """The sum of squares about the mean; NaN where that is only rounding."""
+    spread = squares - ratio(total**2, count)
+    return np.where(spread > 1e-11 * squares, spread, np.nan)
+
+
+def mean_of(terms: Floats, power: float = 1.0) -> Sums:
+    def finish(count: Floats, total: Floats) -> Floats:
+        return (ratio(total, count) ** power).mean(-1)
+
+    return Sums((_ones(terms), terms), finish)
+
+
+def _r2(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    def finish(count: Floats, total: Floats, squares: Floats, errors: Floats) -> Floats:
+        return (1 - errors / _spread(count, total, squares)).mean(-1)
+
+    centred = _from_typical(y)
+    return Sums((_ones(y), centred, centred**2, (y - predicted) ** 2), finish)
+
+
+def _pearson(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    def finish(n: Floats, a: Floats, aa: Floats, b: Floats, bb: Floats, ab: Floats) -> Floats:
+        scale = np.sqrt(_spread(n, a, aa)) * np.sqrt(_spread(n, b, bb))
+        return ((ab - ratio(a * b, n)) / scale).mean(-1)
+
+    a, b = _from_typical(y), _from_typical(predicted)
+    return Sums((_ones(y), a, a**2, b, b**2, a * b), finish)
+
+
+def _chosen(predicted: Floats) -> Floats:
+    """The top class, one-hot. Classes that tie share it, so their names cannot matter."""
+    top = predicted == predicted.max(1, keepdims=True)
+    return top / top.sum(1, keepdims=True)
+
+
+def _accuracy(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    return mean_of((_chosen(predicted) * y).sum(1, keepdims=True))
+
+
+def _over_classes(hits: Floats, chances: Floats) -> Floats:
+    """The mean of hits / chances over the classes that have any chances."""
+    present = chances > 1e-9
+    return ratio((present * hits / np.maximum(chances, 1e-9)).sum(-1), present.sum(-1))
+
+
+def _balanced_accuracy(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    return Sums((_chosen(predicted) * y, y), _over_classes)
+
+
+def _f1_macro(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    chosen = _chosen(predicted)
+    return Sums((2 * chosen * y, chosen + y), _over_classes)
+
+
+def _log_loss(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    tiny = np.finfo(float).eps
+    return mean_of(-np.log(np.clip((predicted * y).sum(1, keepdims=True), tiny, 1 - tiny)))
+
+
+def _brier(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    """Summed over classes, but halved for two, whose errors are the same one."""
+    return mean_of(((y - predicted) ** 2).sum(1, keepdims=True) / (2 if y.shape[1] == 2 else 1))
+
+
+def _by_rows(
+    prepare: Callable[[Floats, Floats], Scorer], builtin: bool = True
+) -> Callable[[Floats, Floats, Ints], Counted]:
+    """A metric that is no function of sums."""
+    return lambda y, p, strata: Counted(lambda rows: prepare(y[rows], p[rows]), builtin)
+
+
+def _one_against_rest(y: Floats, predicted: Floats, strata: Ints, precision: bool) -> Counted:
+    binary = y.shape[1] == 2 and bool((y.sum(1) == 1).all())
+    prepare = partial(ranks.one_against_rest, precision=precision, binary=binary)
+    return _by_rows(prepare)(y, predicted, strata)
+
+
+def _users_function(
+    function: Callable[..., Any], classes: Labels | None, y: Floats, predicted: Floats
+) -> Scorer:
+    """A user's metric, called on each axis in turn, or on the true and the predicted labels."""
+    truths, guesses = y.T, predicted.T
+    if classes:
+        names = np.array(classes.names.tolist())
+        truths, guesses = names[y.argmax(1)][None], names[predicted.argmax(1)][None]
+
+    def value(truth: Any, guess: Any) -> float:
+        result = function(truth, guess)
+        return result[0] if isinstance(result, tuple) else result  # SciPy adds a p-value
+
+    def score(counts: Floats) -> Floats:
+        values = np.full(counts.shape[1], np.nan)
+        for draw in np.flatnonzero(counts.any(0)):
+            rows = np.repeat(np.arange(len(y)), counts[:, draw].astype(int))
+            values[draw] = np.mean([value(t[rows], p[rows]) for t, p in zip(truths, guesses)])
+        return values
+
+    return score
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    statistic: Callable[[Floats, Floats, Ints], Statistic]
+    scales: tuple[str, ...]  # those of scales.py on which a group-only guess may do best
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    sign: int = 1  # -1 where lower is better
+    typical: str = "mean"  # what B guesses for a group: "mean", "median" or the "strong" baseline
+    undefined: str = "it is not finite on the test rows"
+    needs_probabilities: bool = False
+    of_labels: bool = False  # whether it looks only at the class that is chosen
+
+    def score(self, y: Floats, predicted: Floats, strata: Ints | None = None) -> float:
+        strata = np.zeros(len(y), np.intp) if strata is None else strata
+        return estimate(self.statistic(y, predicted, strata), strata)
+
+
+def _error(name: str, terms: Callable[[Floats, Floats], Sums], *scales: str) -> Metric:
+    return Metric(name, lambda y, p, strata: terms(y, p), scales, (0, math.inf), sign=-1)
+
+
+def _correlation(name: str, statistic: Any, scale: str) -> Metric:
+    reason = "the target or the prediction is constant on the test rows"
+    return Metric(name, statistic, (scale,), (-1, 1), undefined=reason)
+
+
+def _of_classes(name: str, statistic: Any, *scales: str) -> Metric:
+    return Metric(name, statistic, scales, (0, 1), undefined="one class fills the test rows")
+
+
+def _of_labels(name: str, statistic: Any, *scales: str) -> Metric:
+    return replace(_of_classes(name, statistic, *scales), of_labels=True)
+
+
+_PRIORS = ("shares", "shares over root prior", "shares over prior")
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric(
+            "r2",
+            _r2,
+            ("means",),
+            (-math.inf, 1),
+            undefined="the target is constant on the test rows",
+        ),
+        _correlation("pearson", _pearson, "means"),
+        _correlation("spearman", _by_rows(ranks.spearman), "ranks"),
+        _correlation("kendall", ranks.kendall, "ranks"),
+        _error("mse", lambda y, p: mean_of((y - p) ** 2), "means"),
+        _error("rmse", lambda y, p: mean_of((y - p) ** 2, 0.5), "means"),
+        replace(
+            _error("mae", lambda y, p: mean_of(np.abs(y - p)), "ranks", "medians", "means"),
+            typical="median",
+        ),
+        replace(
+            _error(
+                "km",
+                lambda y, p: mean_of(sphere.distance(y, p)),
+                "sphere medians",
+                "sphere",
+                "ranks",
+            ),
+            typical="median",
+            bounds=(0, 20_016),
+        ),
+        _of_labels("accuracy", _accuracy, "shares"),
+        _of_labels("balanced_accuracy", _balanced_accuracy, "shares over prior"),
+        _of_labels("f1_macro", _f1_macro, *_PRIORS),
+        _of_classes("auroc", partial(_one_against_rest, precision=False), "means"),
+        _of_classes("average_precision", partial(_one_against_rest, precision=True), "means"),
+        Metric(
+            "log_loss",
+            _log_loss,
+            ("shares",),
+            (0, math.inf),
+            -1,
+            "strong",
+            needs_probabilities=True,
+        ),
+        Metric("brier", _brier, ("shares",), (0, 2), -1, needs_probabilities=True),
+    )
+}
+
+
+def _direction(metric: Metric, y: Floats) -> int:
+    """1 if the truth scores higher against itself than against other rows' values, else -1."""
+    shuffled = np.random.default_rng(0).permutation(y)
+    for wrong in (shuffled, y[::-1], np.roll(y, 1, 0)):
+        try:
+            with np.errstate(all="ignore"):
+                perfect, other = metric.score(y, y), metric.score(y, wrong)
+        except Exception as error:  # the user's own code
+            raise InputError(f"the `metric` function failed on the target: {error}") from error
+        if abs(perfect - other) > 1e-9 * (min(y.var(), 1) + min(abs(perfect), abs(other))):
+            return 1 if perfect > other else -1
+    raise InputError(
+        "the `metric` function scores the truth no better or worse than a shuffle of it, so its "
+        "direction is unknown"
+    )
+
+
+def choose_metric(chosen: Any, target: Target) -> Metric:
+    """The metric of a name or a function; by default accuracy for classes, and otherwise r2."""
+    if callable(chosen):
+        metric = Metric(
+            getattr(chosen, "__name__", "custom"),
+            _by_rows(partial(_users_function, chosen, target.classes), builtin=False),
+            _PRIORS if target.classes else ("means", "medians", "ranks"),
+            of_labels=bool(target.classes),
+        )
+        return replace(metric, sign=_direction(metric, target.values))
+    if chosen is None:
+        return METRICS["accuracy" if target.classes else "r2"]
+    require(
+        chosen in list(METRICS), f"`metric` must be a function or one of {listing(METRICS, 20)}"
+    )
+    return METRICS[chosen]
+
+
+def check_headline(headline: Any, metric: Metric, whose: str = "") -> None:
+    low, high = metric.bounds
+    require(
+        isinstance(headline, Real) and math.isfinite(headline) and low <= float(headline) <= high,
+        f"a `headline` in {metric.name} lies between {low} and {high}, not {headline!r}{whose}",
+    )

@@ -1,0 +1,125 @@
+"""What is left of held-out columns once every term of the baseline is projected out."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from _two_numbers.base.arrays import (
+    Floats,
+    Ints,
+    column_dots,
+    indicator,
+    mean_by,
+    pair_codes,
+    runs_of,
+)
+from _two_numbers.fitting.least_squares import Design
+
+
+class Within:
+    """Least squares on groups, crossed groupings and covariates, apart in each block of rows.
+
+    Blocks, which are folds, must be in order. A cell is a group within a block.
+    """
+
+    def __init__(self, design: Design, block: Ints) -> None:
+        self.cell = pair_codes(block, design.groups)
+        self.cell_sizes = np.bincount(self.cell)
+        self.crossed = [pair_codes(block, codes) for codes in design.crossed]
+        self.exact = not design.knows_more
+        self.bases: list[tuple[slice, Floats]] = []  # of what groupings leave of the covariates
+        if design.covariates.size:
+            covariates = self._less_groupings(design.covariates)
+            for run in runs_of(block):
+                vectors, spread, _ = np.linalg.svd(covariates[run], full_matrices=False)
+                self.bases.append((run, vectors[:, spread > 1e-6 * math.sqrt(len(vectors))]))
+
+    def _less_cell_means(self, values: Floats) -> Floats:
+        return values - mean_by(self.cell, values, len(self.cell_sizes))[self.cell]
+
+    def _less_groupings(self, values: Floats) -> Floats:
+        # The second pass removes the rounding of the first.
+        values = self._less_cell_means(self._less_cell_means(values))
+        return values - self._crossed_part(values) if self.crossed else values
+
+    @cached_property
+    def _dummies(self) -> Any:
+        """The crossed groupings as sparse (levels, rows), each level of unit length."""
+        from scipy import sparse
+
+        parts = [indicator(codes, codes.max() + 1) for codes in self.crossed]
+        for part, codes in zip(parts, self.crossed):
+            part.data /= np.sqrt(np.bincount(codes)[codes])
+        return sparse.vstack(parts, format="csc")
+
+    def _crossed_part(self, values: Floats) -> Floats:
+        """The fit of cell-centred `values` on the cell-centred dummies, for all columns at once."""
+        from scipy.sparse.linalg import LinearOperator, lsmr
+
+        by_level = self._dummies
+        by_row, width = by_level.T, values.shape[1]
+        scale = np.sqrt(column_dots(values, values))
+        scale[scale == 0] = 1
+
+        def fitted(effects: Floats) -> Floats:
+            return self._less_cell_means(by_row @ effects.reshape(-1, width)).ravel()
+
+        def summed(errors: Floats) -> Floats:  # they are centred already
+            return (by_level @ errors.reshape(-1, width)).ravel()
+
+        shape = (values.size, by_level.shape[0] * width)
+        system = LinearOperator(shape, fitted, summed, dtype=float)
+        tolerances = {"atol": 1e-11, "btol": 1e-11, "maxiter": 4 * shape[1] + 100}
+        effects = lsmr(system, (values / scale).ravel(), **tolerances)[0]
+        return scale * fitted(effects).reshape(values.shape)
+
+    def __call__(self, values: Floats) -> Floats:
+        left = self._less_groupings(values)
+        if self.exact:
+            return left
+        for run, basis in self.bases:
+            left[run] -= basis @ (basis.T @ left[run])
+        return np.where(np.abs(left) > 1e-7 * self._less_cell_means(values).std(0), left, 0)
+
+    @cached_property
+    def cell_slack(self) -> Floats:
+        return 1 - 1 / self.cell_sizes[self.cell]
+
+    @cached_property
+    def slack(self) -> Floats:
+        """1 - leverage: the share of each row's noise that the projection leaves.
+
+        With crossed groupings it is the product of each one's, scaled so that the total is what
+        the projection leaves of a column of random signs.
+        """
+        slack = self.cell_slack.copy()
+        if self.crossed:
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(slack), 1))
+            left = self._less_groupings(signs)[:, 0] ** 2
+            for codes in self.crossed:
+                slack *= 1 - 1 / np.bincount(codes)[codes]
+            slack *= left.sum() / (slack.sum() or 1)
+        for run, basis in self.bases:
+            slack[run] -= (basis**2).sum(1)
+        return np.where(slack > 1e-9, np.minimum(slack, self.cell_slack), 0)
+
+    def unit_slack(self, units: Ints | None) -> Floats:
+        """The same for each row's unit, whose rows in one cell may share all their noise."""
+        if units is None:
+            return self.slack
+        piece = pair_codes(self.cell, units)
+        outside = 1 - np.bincount(piece)[piece] / self.cell_sizes[self.cell]
+        return outside * self.slack / np.maximum(self.cell_slack, 0.5)
+
+    def freedom(self, units: Ints | None) -> float:
+        """How many independent comparisons are left within cells."""
+        slack = self.unit_slack(units)
+        if units is None:
+            return float(slack.sum())
+        piece = pair_codes(self.cell, units)
+        by_piece = (slack / np.bincount(piece)[piece]).sum()
+        return float(min(by_piece, max(len(np.unique(units[slack > 0])) - 1, 0)))
