@@ -54,7 +54,7 @@ def mean_by(codes: Ints, values: Floats, n_codes: int) -> Floats:
     return (sum_by(codes, values, n_codes).T / counts).T
 
 
-def careful_by(how: str, codes: Ints, values: Floats, n_codes: int) -> Floats:
+def aggregate_by(how: str, codes: Ints, values: Floats, n_codes: int) -> Floats:
     """The "mean" or "median" by code. pandas' compensated sums keep equal means tied."""
     found = pd.DataFrame(values, copy=False).groupby(codes, sort=False).agg(how)
     table = np.zeros((n_codes, values.shape[1]))
@@ -64,6 +64,10 @@ def careful_by(how: str, codes: Ints, values: Floats, n_codes: int) -> Floats:
 
 def column_dots(left: Floats, right: Floats) -> Floats:
     return np.einsum("ij,ij->j", left, right)
+
+
+def count_labels(codes: Ints) -> int:
+    return int(np.count_nonzero(np.bincount(codes)))
 
 
 def pair_codes(first: Ints, second: Ints) -> Ints:
@@ -94,6 +98,10 @@ def take_rows(values: Any, rows: Ints) -> Any:
     if type(values).__module__.startswith("pyarrow"):
         return values.take(rows)
     return (values.tocsr() if hasattr(values, "tocsr") else values)[rows]
+
+
+def count_rows(values: Any) -> int:
+    return values.shape[0] if hasattr(values, "shape") else len(values)
 
 
 def without_rounding(differences: Floats, source: Floats) -> Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -12,34 +13,38 @@ from _two_numbers.base.arrays import nothing
 from _two_numbers.base.errors import require
 
 
-@contextmanager
-def progress_bar(wanted: bool | None, total: int) -> Iterator[Callable[[], Any]]:
-    """Yield a function that advances a bar. By default it shows on a screen, for slow work."""
-    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-    on_screen = in_notebook or (sys.stdout.isatty() and sys.stderr.isatty())
-    if not (on_screen if wanted is None else wanted):
-        yield nothing
-        return
-    from tqdm import tqdm
+@dataclass(frozen=True)
+class Workers:
+    """How many jobs run at once, and whether a bar shows their progress."""
 
-    with tqdm(total=total, desc="fitting", delay=0 if wanted else 2, leave=False) as bar:
-        yield bar.update
+    n_jobs: int | None = None
+    progress: bool | None = None
 
+    def __post_init__(self) -> None:
+        is_count = isinstance(self.n_jobs, Integral) and self.n_jobs
+        require(self.n_jobs is None or is_count, "`n_jobs` must not be 0")
 
-def run_all(
-    work: Callable[..., Any],
-    jobs: Iterable[tuple[Any, ...]],
-    total: int,
-    n_jobs: int | None,
-    progress: bool | None,
-) -> list[Any]:
-    """Call `work` on each job through joblib, taking a job only when its turn comes."""
-    from joblib import Parallel, delayed
+    @contextmanager
+    def progress_bar(self, total: int) -> Iterator[Callable[[], Any]]:
+        """Yield a function that advances a bar. By default it shows on a screen, for slow work."""
+        in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+        on_screen = in_notebook or (sys.stdout.isatty() and sys.stderr.isatty())
+        if not (on_screen if self.progress is None else self.progress):
+            yield nothing
+            return
+        from tqdm import tqdm
 
-    require(n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs), "`n_jobs` must not be 0")
-    calls, results = (delayed(work)(*job) for job in jobs), []
-    with progress_bar(progress, total) as tick:
-        for result in Parallel(n_jobs, return_as="generator", pre_dispatch="n_jobs")(calls):
-            results.append(result)
-            tick()
-    return results
+        with tqdm(total=total, desc="fitting", delay=0 if self.progress else 2, leave=False) as bar:
+            yield bar.update
+
+    def run(self, work: Callable[..., Any], jobs: Iterable[Any], total: int) -> list[Any]:
+        """Call `work` with each job's arguments, taking a job only when its turn comes."""
+        from joblib import Parallel, delayed
+
+        pool = Parallel(self.n_jobs, return_as="generator", pre_dispatch="n_jobs")
+        results = []
+        with self.progress_bar(total) as tick:
+            for result in pool(delayed(work)(*job) for job in jobs):
+                results.append(result)
+                tick()
+        return results

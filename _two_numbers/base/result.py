@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from _two_numbers.base.errors import counted
 
 EXCEEDS, REACHES = "H exceeds B", "B reaches H"
+MIN_GROUPS = 20  # the fewest groups that are resampled, or recalibrated, whole
 
 
 class Interval(NamedTuple):

@@ -17,6 +17,7 @@ import pandas as pd
 
 from _two_numbers.base.arrays import ALL, Mask, Numbers
 from _two_numbers.base.errors import InputError, require
+from _two_numbers.fitting.estimators import is_classifier
 from _two_numbers.inputs.columns import (
     NUMBER,
     as_finite,
@@ -24,7 +25,6 @@ from _two_numbers.inputs.columns import (
     columns_of,
     kind_of,
     natural_order,
-    oracle,
     reject,
     spelling,
 )
@@ -32,9 +32,9 @@ from _two_numbers.inputs.features import ARRAY_SUFFIXES, Stored, load_array
 from _two_numbers.inputs.files.formats import blanks
 from _two_numbers.inputs.files.headers import FileOptions, header_key
 from _two_numbers.inputs.files.table import Table
-from _two_numbers.inputs.groupings import MANY_NUMBERS
+from _two_numbers.inputs.groupings import MANY_NUMBERS, oracle_labels
 from _two_numbers.inputs.options import Options
-from _two_numbers.inputs.targets import CLASS_METRICS
+from _two_numbers.inputs.targets import Target, asks_for_classes, target_kind
 from _two_numbers.render.words import left_out
 
 
@@ -166,14 +166,14 @@ def _value_columns(
 
 
 def _wants_classes(args: argparse.Namespace) -> bool:
-    return args.metric in CLASS_METRICS or args.model == "logistic"
+    return asks_for_classes(args.metric, is_classifier(args.model))
 
 
 def _candidates(
     table: Table,
     specs: list[str],
     target: pd.DataFrame,
-    classes: bool,
+    kind: type[Target],
     taken: set[str],
     zero_shot: bool,
 ) -> Any:
@@ -185,14 +185,12 @@ def _candidates(
     models = {spec: _value_columns(table, [spec], taken, set()) for spec in specs}
     require(len(models) == len(specs), "the same --pred or --score is given twice")
     names = [name for columns in models.values() for name in columns]
-    most = 2 if classes and not zero_shot else 1
-    one_is_enough = target.shape[1] == 1 and (not classes or target.iloc[:, 0].nunique() == 2)
-    if one_is_enough and len(specs) == 1 and len(names) > most:
+    if len(specs) == 1 and kind.splits_into_models(target, len(names), zero_shot):
         models = {name: [name] for name in names}
     taken.update(names)
     frames = {
         model: pd.DataFrame(
-            {name: table.values(name, classes and not zero_shot) for name in columns}
+            {name: table.values(name, kind.has_classes and not zero_shot) for name in columns}
         )
         for model, columns in models.items()
     }
@@ -228,14 +226,14 @@ def _model_columns(
         barred |= used("folds")
     taken = barred | used("group", "parent", "clusters", "levels", "crossed", "task")
     target, found = needed["target"], {}
-    classes = _wants_classes(args) or kind_of(target.iloc[:, 0]) == "labels"
+    kind = target_kind(target, args.metric, is_classifier(args.model), bool(args.score))
     if args.pred:  # only the test rows' predictions are read
         tested = table.take(needed.get("split flag", 1) == 1)
         if "fold" in needed:
             tested = table.take(needed["fold"] != -1)
-        found["pred"] = _candidates(tested, args.pred, target, classes, taken, zero_shot=False)
+        found["pred"] = _candidates(tested, args.pred, target, kind, taken, zero_shot=False)
     if args.score:
-        found["score"] = _candidates(table, args.score, target, classes, taken, zero_shot=True)
+        found["score"] = _candidates(table, args.score, target, kind, taken, zero_shot=True)
     for key, specs in (("covariates", table.specs(args.covariates)), ("X", features)):
         if names := _value_columns(table, specs, taken, barred):
             found[key] = pd.DataFrame({name: table.values(name) for name in names})
@@ -297,7 +295,10 @@ def _complete_table(
 
 
 def _groups_and_levels(args: argparse.Namespace, table: Table, needed: Numbers) -> Numbers:
-    grids = {f"{width:g}-wide grid": oracle(needed["target"], width) for width in args.oracle or []}
+    grids = {
+        f"{width:g}-wide grid": oracle_labels(needed["target"], width)
+        for width in args.oracle or []
+    }
     g = needed["group"] if args.group else pd.Series(grids.pop(next(iter(grids))), name="grid")
     return {
         "g": g,

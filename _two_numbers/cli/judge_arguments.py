@@ -13,7 +13,7 @@ from _two_numbers.base.errors import counted, listing, require
 from _two_numbers.cli.arguments import Arguments, complete_rows, given_flags, reading_of
 from _two_numbers.inputs.columns import columns_of, reject
 from _two_numbers.inputs.files.table import Table
-from _two_numbers.inputs.votes import both_orders, read_margins, read_votes
+from _two_numbers.inputs.votes import both_orders, read_margins, read_shares
 from _two_numbers.render.words import left_out
 
 _Keys = dict[str, pd.DataFrame]
@@ -75,7 +75,7 @@ def _from_judge_file(
                 not args.swapped or frame.shape[1] == 2,
                 "--swapped is for two columns; each row of --judge-file must name its own sides",
             )
-            shares = read_votes(frame, models, args.votes, args.swapped)
+            shares = read_shares(frame, models, args.votes, args.swapped)
         else:
             shares = (1 + read_margins(frame)) / 2
         named = pd.Series(shares, frame.index, name=frame.columns[0])

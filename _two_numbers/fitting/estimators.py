@@ -1,4 +1,4 @@
-"""A scikit-learn model or a zero-shot score, alone and together with the group, for one fold."""
+"""A scikit-learn estimator, alone and together with the group, for one fold."""
 
 from __future__ import annotations
 
@@ -15,20 +15,19 @@ from _two_numbers.base.arrays import (
     ALL,
     Floats,
     Ints,
-    column_dots,
-    ratio,
+    count_rows,
     take_rows,
     without_rounding,
 )
 from _two_numbers.base.errors import InputError, listing, require
-from _two_numbers.fitting.least_squares import LeastSquares
-from _two_numbers.fitting.problem import Fit, Problem
+from _two_numbers.base.result import Choices
+from _two_numbers.fitting.least_squares import share_left, slopes
 from _two_numbers.fitting.scales import shares
-from _two_numbers.fitting.shrinkage import cross_fitted_residuals, expected
+from _two_numbers.fitting.shrinkage import expected
+from _two_numbers.fitting.training import Fit, Training
 from _two_numbers.inputs.columns import as_dense, is_tensor
 from _two_numbers.inputs.features import Stored, open_features
-from _two_numbers.inputs.splits import Fold
-from _two_numbers.inputs.targets import Target
+from _two_numbers.inputs.targets import Classes, Target
 
 MODELS = ("logistic", "boosting", "mlp", "forest")
 
@@ -36,17 +35,17 @@ MODELS = ("logistic", "boosting", "mlp", "forest")
 # ---- The model -----------------------------------------------------------------------------------
 
 
-def wants_classes(model: Any) -> bool:
+def is_classifier(model: Any) -> bool:
     if model is None or isinstance(model, str):
         return model == "logistic"
-    from sklearn.base import is_classifier
+    from sklearn import base
 
     require(
         all(hasattr(model, name) for name in ("fit", "predict", "get_params"))
         and not isinstance(model, type),
         f"`model` must be a scikit-learn estimator, such as Ridge(), or one of {listing(MODELS)}",
     )
-    return bool(is_classifier(model))
+    return bool(base.is_classifier(model))
 
 
 def _named_model(name: str, target: Target) -> Any:
@@ -57,16 +56,16 @@ def _named_model(name: str, target: Target) -> Any:
     require(name in MODELS, f"`model` must be an estimator or one of {listing(MODELS)}")
     if name == "logistic":
         return make_pipeline(StandardScaler(), linear_model.LogisticRegression(max_iter=1000))
-    if name == "forest" and target.classes:
+    if name == "forest" and target.has_classes:
         return ensemble.RandomForestClassifier(min_samples_leaf=2)
     if name == "forest":
         return ensemble.RandomForestRegressor(min_samples_leaf=5, max_features=1 / 3)
-    if name == "boosting" and target.classes:
+    if name == "boosting" and target.has_classes:
         return ensemble.HistGradientBoostingClassifier(early_stopping=False, l2_regularization=1)
     if name == "boosting":
         trees = ensemble.HistGradientBoostingRegressor()
         return multioutput.MultiOutputRegressor(trees) if len(target.names) > 1 else trees
-    if target.classes:
+    if target.has_classes:
         network = neural_network.MLPClassifier(alpha=0.1, max_iter=500, tol=1e-3)
         return make_pipeline(StandardScaler(), network)
     network = neural_network.MLPRegressor(alpha=0.1, max_iter=500, tol=1e-3)
@@ -74,17 +73,19 @@ def _named_model(name: str, target: Target) -> Any:
     return compose.TransformedTargetRegressor(scaled, transformer=StandardScaler())
 
 
-def choose_model(model: Any, target: Target, seed: int) -> Any:
+def choose_estimator(model: Any, target: Target, seed: int) -> Any:
     """A copy of the user's model, or a named one, with `seed` for any random state left open."""
     if model is None:
         return None
     from sklearn.base import clone
 
     model = _named_model(model, target) if isinstance(model, str) else clone(model)
-    if wants_classes(model):
-        require(target.classes, "this `model` is a classifier, so its `metric` must be of classes")
+    if is_classifier(model):
+        require(
+            target.has_classes, "this `model` is a classifier, so its `metric` must be of classes"
+        )
     else:
-        require(not target.classes, "`y` holds classes, so the `model` must be a classifier")
+        require(not target.has_classes, "`y` holds classes, so the `model` must be a classifier")
     unset = [
         name
         for name, value in model.get_params().items()
@@ -101,7 +102,7 @@ def _as_given(X: Any, n_rows: int) -> Any:
             features.data[features.rows] if hasattr(features.data, "tocsr") else features.read(ALL)
         )
     X = as_dense(X) if is_tensor(X) else X
-    found = X.shape[0] if hasattr(X, "shape") else len(X)
+    found = count_rows(X)
     require(found == n_rows, f"`X` has {found:,} rows, not {n_rows:,}")
     is_one_feature = getattr(X, "ndim", 0) == 1 and X.dtype.kind in "biuf"
     return np.asarray(X)[:, None] if is_one_feature else X
@@ -113,29 +114,14 @@ def _fitted(model: Any, X: Any, y: Any, rows: Ints) -> Any:
     return clone(model).fit(take_rows(X, rows), y)
 
 
-def _slopes(step: Floats, error: Floats, pooled: bool = False) -> Floats:
-    """The least-squares slope of `error` on `step`: for each axis, or one for all classes."""
-    products, squares = column_dots(step, error), column_dots(step, step)
-    if pooled:
-        products, squares = products.sum(keepdims=True), squares.sum(keepdims=True)
-    return np.nan_to_num(ratio(products, squares))
-
-
-def _share_left(error: Floats, step: Floats, pooled: bool = False) -> float:
-    """1 - CPG: the mean over axes, so that their units do not matter."""
-    axis = None if pooled else 0
-    shares = ratio(((error - step) ** 2).sum(axis), (error**2).sum(axis))
-    return float(np.nan_to_num(shares, nan=1).mean())
-
-
 # ---- A regressor ---------------------------------------------------------------------------------
 
 
 class _Regression:
     """The two steps that a regressor can add to the baseline, from `fit` to `held` rows."""
 
-    def __init__(self, model: Any, X: Any, problem: Problem, fit: Ints, held: Ints) -> None:
-        self.model, self.X, self.problem, self.fit, self.held = model, X, problem, fit, held
+    def __init__(self, model: Any, X: Any, training: Training, fit: Ints, held: Ints) -> None:
+        self.model, self.X, self.training, self.fit, self.held = model, X, training, fit, held
 
     def _train(self, values: Floats) -> Callable[[Ints], Floats]:
         fitted = _fitted(
@@ -152,43 +138,35 @@ class _Regression:
 
     def own(self) -> tuple[Floats, Floats]:
         """The model's predictions, and those less the baseline of its training predictions."""
-        predict = self._train(self.problem.y[self.fit])
+        predict = self._train(self.training.y[self.fit])
         alone, trained = predict(self.held), predict(self.fit)
-        centres = expected(self.problem.design, trained, self.fit, self.held, pooled=False)
+        centres = expected(self.training.design, trained, self.fit, self.held)
         return alone, without_rounding(alone - centres, trained)
 
     def on_residuals(self) -> Floats:
-        problem, fit = self.problem, self.fit
-        inner = problem.inner_folds(fit)
-        residuals = cross_fitted_residuals(problem.design, problem.y[fit], fit, inner, pooled=False)
-        return self._train(residuals)(self.held)
+        return self._train(self.training.residuals(self.fit))(self.held)
 
 
-def _regress(model: Any, X: Any, problem: Problem, fold: Fold) -> Fit:
-    fit, trial = fold.fit, problem.inner_folds(fold.fit) == 0
-    inner = _Regression(model, X, problem, fit[~trial], fit[trial])
-    baseline = expected(problem.design, problem.y[inner.fit], inner.fit, inner.held, pooled=False)
-    error, steps = problem.y[inner.held] - baseline, {"centred": inner.own()[1]}
+def _regress(model: Any, X: Any, training: Training) -> Fit:
+    fit, loss = training.fold.fit, training.target.loss
+    trial = training.inner_folds(fit) == 0
+    inner = _Regression(model, X, training, fit[~trial], fit[trial])
+    error = training.y[inner.held] - training.expected(inner.fit, inner.held)
+    steps = {"centred": inner.own()[1]}
     # A model of counts or of logs cannot be fitted to negative residuals.
     with suppress(ValueError), np.errstate(invalid="ignore"):
         steps["residuals"] = inner.on_residuals()
-    slopes = {name: np.maximum(_slopes(step, error), 0) for name, step in steps.items()}
-    errors = {name: _share_left(error, slopes[name] * step) for name, step in steps.items()}
-    best, outer = (
-        min(errors, key=errors.__getitem__),
-        _Regression(model, X, problem, fit, fold.held),
-    )
+    weights = {name: np.maximum(slopes(step, error, loss), 0) for name, step in steps.items()}
+    errors = {name: share_left(error, weights[name] * step, loss) for name, step in steps.items()}
+    best = min(errors, key=errors.__getitem__)
+    outer = _Regression(model, X, training, fit, training.fold.held)
     alone, centred = outer.own()
     step = centred if best == "centred" else outer.on_residuals()
-    choices = {"combination": best, "weights": slopes[best]}
-    return Fit(alone, slopes[best] * step, errors[best], choices=choices)
+    choices = Choices(combination=best, weights=weights[best])
+    return Fit(alone, weights[best] * step, errors[best], choices)
 
 
 # ---- A classifier --------------------------------------------------------------------------------
-
-
-def _softmax(logits: Floats) -> Floats:
-    return np.exp(logits - np.logaddexp.reduce(logits, 1, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -201,8 +179,7 @@ class _Outputs:
     scaled: bool  # whether the scores are probabilities
 
 
-def _class_outputs(model: Any, X: Any, target: Target, fit: Ints, held: Ints) -> _Outputs:
-    assert target.classes
+def _class_outputs(model: Any, X: Any, target: Classes, fit: Ints, held: Ints) -> _Outputs:
     fitted, rows = _fitted(model, X, target.original[fit], fit), take_rows(X, held)
     code_of = dict(zip(target.original.tolist(), target.classes.codes))
     known = [code_of[label] for label in fitted.classes_.tolist()]
@@ -226,22 +203,22 @@ def _class_outputs(model: Any, X: Any, target: Target, fit: Ints, held: Ints) ->
     return _Outputs(labels, scores, np.log(scores + floor), scaled)
 
 
-def _opinions(logs: Floats, problem: Problem, fit: Ints, held: Ints) -> Floats:
+def _opinions(logs: Floats, training: Training, fit: Ints, held: Ints) -> Floats:
     """(rows, classes, 3): the logs of the model, of the group's shares, and of the prior."""
-    y = problem.y[fit]
+    y = training.y[fit]
     prior = np.broadcast_to(np.log(np.maximum(y.mean(0), 0.5 / len(y))), logs.shape)
-    return np.stack([logs, np.log(shares(problem.design, y, fit, held)), prior], -1)
+    return np.stack([logs, np.log(shares(training.design, y, fit, held)), prior], -1)
 
 
-def _pooling_weights(opinions: Floats, y: Floats) -> Floats:
+def _combining_weights(opinions: Floats, y: Floats) -> Floats:
     """The weights of least log loss, drawn slightly toward the group's shares alone."""
     from scipy.optimize import minimize
+    from scipy.special import log_softmax
 
     group_alone = np.array([0.0, 1.0, 0.0])
 
     def loss(weights: Floats) -> tuple[float, Floats]:
-        logits, away = opinions @ weights, weights - group_alone
-        logs = logits - np.logaddexp.reduce(logits, 1, keepdims=True)
+        logs, away = log_softmax(opinions @ weights, 1), weights - group_alone
         gradient = np.tensordot(np.exp(logs) - y, opinions, 2) + away
         return (away @ away / 2 - (y * logs).sum()) / len(y), gradient / len(y)
 
@@ -249,52 +226,31 @@ def _pooling_weights(opinions: Floats, y: Floats) -> Floats:
     return minimize(loss, group_alone, jac=True, method="L-BFGS-B", bounds=bounds).x
 
 
-def _classify(model: Any, X: Any, problem: Problem, fold: Fold, target: Target) -> Fit:
-    def baseline(fit: Ints, held: Ints) -> Floats:
-        return expected(problem.design, problem.y[fit], fit, held, pooled=True)
+def _classify(model: Any, X: Any, training: Training, target: Classes) -> Fit:
+    from scipy.special import softmax
 
-    fit, trial = fold.fit, problem.inner_folds(fold.fit) == 0
+    fit, held = training.fold.fit, training.fold.held
+    trial = training.inner_folds(fit) == 0
     inner = fit[~trial], fit[trial]
-    opinions = _opinions(_class_outputs(model, X, target, *inner).logs, problem, *inner)
-    y, reduced = problem.y[fit[trial]], baseline(*inner)
-    weights = _pooling_weights(opinions, y)
-    error = _share_left(y - reduced, _softmax(opinions @ weights) - reduced, pooled=True)
-    own = _class_outputs(model, X, target, fit, fold.held)
-    step = _softmax(_opinions(own.logs, problem, fit, fold.held) @ weights) - baseline(
-        fit, fold.held
-    )
-    return Fit(
-        own.scores, step, error, scaled=own.scaled, labels=own.labels, choices={"weights": weights}
-    )
+    opinions = _opinions(_class_outputs(model, X, target, *inner).logs, training, *inner)
+    y, reduced = training.y[fit[trial]], training.expected(*inner)
+    weights = _combining_weights(opinions, y)
+    error = share_left(y - reduced, softmax(opinions @ weights, 1) - reduced, target.loss)
+    own = _class_outputs(model, X, target, fit, held)
+    full = softmax(_opinions(own.logs, training, fit, held) @ weights, 1)
+    step, choices = full - training.expected(fit, held), Choices(weights=weights)
+    return Fit(own.scores, step, error, choices, scaled=own.scaled, labels=own.labels)
 
 
-def fit_model(model: Any, X: Any, problem: Problem, target: Target, label: str, place: str) -> Fit:
-    """Fit the model on the problem's one fold, and join it to the group on the first inner fold."""
-    (fold,), where = problem.folds, f"in fold {place} for {label}" if label else f"in fold {place}"
+def fit_estimator(model: Any, X: Any, training: Training, where: str) -> Fit:
+    """Fit the model on one fold, and join it to the group on the first inner fold."""
     try:
-        X = _as_given(X, len(problem.y))
-        if target.classes:
-            return _classify(model, X, problem, fold, target)
-        return _regress(model, X, problem, fold)
+        X = _as_given(X, len(training.y))
+        if isinstance(training.target, Classes):
+            return _classify(model, X, training, training.target)
+        return _regress(model, X, training)
     except MemoryError:
         raise
     except Exception as error:  # the user's own code
         cause = textwrap.shorten(f"{type(error).__name__}: {error}", 400)
-        raise InputError(f"the `model` failed {where}: {cause}") from error
-
-
-# ---- A score -------------------------------------------------------------------------------------
-
-
-def fit_score(
-    score: Floats, problem: Problem, fold: Fold, residuals: Floats | None, pooled: bool
-) -> Fit:
-    """The joint fit with one unpenalised slope: of target on score, both less the baseline."""
-    fit = fold.fit
-    baseline = LeastSquares(problem.design, fit)
-    target = problem.y[fit] if residuals is None else residuals
-    error = target - baseline.predict(target, fit)
-    centred = without_rounding(baseline.residuals(score), score)
-    slopes = _slopes(centred[fit], error, pooled)
-    share = _share_left(error, slopes * centred[fit], pooled)
-    return Fit(score[fold.held], slopes * centred[fold.held], share, choices={"weights": slopes})
+        raise InputError(f"the `model` failed in {where}: {cause}") from error

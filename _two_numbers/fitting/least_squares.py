@@ -4,53 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import ALL, Floats, Ints, mean_by
-
-
-@dataclass(frozen=True)
-class Design:
-    """What a baseline may know of each row."""
-
-    groups: Ints  # (n,)
-    parents: Ints  # for each group, its parent counted from 1, or 0 for none
-    covariates: Floats  # (n, c), with labels one-hot
-    crossed: tuple[Ints, ...] = ()  # further groupings, whose effects add to the group's
-    # The same covariates one by one, for fits that shrink each: codes of labels, and amounts.
-    factors: tuple[Ints, ...] = ()
-    amounts: tuple[Floats, ...] = ()
-
-    @classmethod
-    def of(cls, groups: Ints) -> Design:
-        return cls(groups, np.zeros(groups.max() + 1, np.intp), np.empty((len(groups), 0)))
-
-    @property
-    def knows_more(self) -> bool:
-        """Whether the baseline has terms besides the group."""
-        return bool(self.covariates.size or self.crossed)
-
-    def without_covariates(self) -> Design:
-        return replace(self, covariates=self.covariates[:, :0], factors=(), amounts=())
-
-    def groups_alone(self) -> Design:
-        return replace(self.without_covariates(), crossed=())
-
-    def regrouped(self, groups: Ints) -> Design:
-        return replace(self, groups=groups, parents=np.zeros(groups.max() + 1, np.intp))
-
-    def take(self, rows: Any) -> Design:
-        return Design(
-            self.groups[rows],
-            self.parents,
-            self.covariates[rows],
-            tuple(codes[rows] for codes in self.crossed),
-            tuple(codes[rows] for codes in self.factors),
-            tuple(values[rows] for values in self.amounts),
-        )
+from _two_numbers.base.arrays import ALL, Floats, Ints, mean_by, ratio
+from _two_numbers.inputs.design import Design
 
 
 class LeastSquares:
@@ -99,3 +58,14 @@ class LeastSquares:
     def residuals(self, values: Floats, rows: Any = ALL) -> Floats:
         """What the baseline leaves at `rows` of `values`, which are given on all rows."""
         return values[rows] - self.predict(values[self.fit], rows)
+
+
+def slopes(step: Floats, error: Floats, loss: Callable[[Floats], Floats]) -> Floats:
+    """The least-squares slope of `error` on `step`, for each of the target's losses."""
+    return np.nan_to_num(ratio(loss(step * error).sum(0), loss(step**2).sum(0)))
+
+
+def share_left(error: Floats, step: Floats, loss: Callable[[Floats], Floats]) -> float:
+    """1 - CPG: the mean over axes, so that their units do not matter."""
+    shares = ratio(loss((error - step) ** 2).sum(0), loss(error**2).sum(0))
+    return float(np.nan_to_num(shares, nan=1).mean())

@@ -10,11 +10,12 @@ import numpy as np
 
 from _two_numbers.base.arrays import Floats, Ints, Numbers, nothing
 from _two_numbers.base.errors import InputError
+from _two_numbers.base.result import Choices
 from _two_numbers.fitting.least_squares import Design, LeastSquares
-from _two_numbers.fitting.problem import Fit, Problem
 from _two_numbers.fitting.ridge.routes import Ridge
 from _two_numbers.fitting.ridge.tuning import Solver, Source, require_room_for_targets
 from _two_numbers.fitting.shrinkage import cross_fitted_residuals
+from _two_numbers.fitting.training import Fit, Training
 from _two_numbers.inputs.features import open_features
 from _two_numbers.inputs.splits import INNER_FOLDS, Fold
 
@@ -38,7 +39,7 @@ def _regressions(
 
 
 def _readout_regressions(
-    problem: Problem, fit: Ints, inner: Ints, residuals: Floats | None
+    training: Training, fit: Ints, inner: Ints, residuals: Floats | None
 ) -> tuple[list[list[Ridge]], list[Ridge], Any]:
     """The regressions of each tuning step, those of all training rows, and an additive intercept.
 
@@ -46,14 +47,14 @@ def _readout_regressions(
     single step, whose additive readout fits residuals cross-fitted over the inner folds.
     """
     design, y, every = (
-        problem.design.take(fit),
-        problem.y[fit] - problem.y[fit].mean(0),
+        training.design.take(fit),
+        training.y[fit] - training.y[fit].mean(0),
         np.arange(len(fit)),
     )
-    loo, joint = problem.options.tuning == "loo", y if residuals is None else residuals
+    loo, joint = training.options.tuning == "loo", y if residuals is None else residuals
     additive, intercept = residuals, 0.0
     if loo and residuals is None:
-        additive = cross_fitted_residuals(design, y, every, inner, pooled=False)
+        additive = cross_fitted_residuals(design, y, every, inner)
         intercept = additive.mean(0)
     final = _regressions(y, design, every, None, additive, joint)
     if loo:
@@ -73,11 +74,15 @@ def _error_shares(errors: dict[str, Floats], trials: list[list[Ridge]]) -> dict[
 
 
 def _fit_fold(
-    source: Source, problem: Problem, fold: Fold, residuals: Floats | None, tick: Callable[[], Any]
+    source: Source,
+    training: Training,
+    fold: Fold,
+    residuals: Floats | None,
+    tick: Callable[[], Any],
 ) -> Fit:
     """Tune and fit the three readouts on the fold's training rows. No other target is read."""
-    fit, held, inner = fold.fit, fold.held, problem.inner_folds(fold.fit)
-    trials, final, intercept = _readout_regressions(problem, fit, inner, residuals)
+    fit, held, inner = fold.fit, fold.held, training.inner_folds(fold.fit)
+    trials, final, intercept = _readout_regressions(training, fit, inner, residuals)
     solver = Solver(source, fold, inner, trials, final)
     by_penalty = solver.tuning_errors(tick)
     chosen = {name: int(errors.argmin()) for name, errors in by_penalty.items()}
@@ -85,35 +90,34 @@ def _fit_fold(
     centred = {name: values[held] - values[fit].mean(0) for name, values in scores.items()}
     steps = {
         "additive": centred["additive"] + intercept,
-        "joint": LeastSquares(problem.design, fit).residuals(scores["joint"], held),
+        "joint": LeastSquares(training.design, fit).residuals(scores["joint"], held),
     }
-    shown = list(steps) if problem.options.readout == "both" else [problem.options.readout]
+    shown = list(steps) if training.options.readout == "both" else [training.options.readout]
     best, last = min(shown, key=lambda name: round(errors[name], 9)), len(solver.penalties) - 1
     choices: Numbers = {f"alpha_{name}": solver.penalties[chosen[name]] for name in shown}
     choices["alpha_at_edge"] = last > 0 and any(chosen[name] in (0, last) for name in shown)
     return Fit(
-        alone=problem.y[fit].mean(0) + centred["standard"],
+        alone=training.y[fit].mean(0) + centred["standard"],
         step=steps[shown[0]],
         error=errors[best],
         joint=steps["joint"] if len(shown) > 1 else None,
         best=steps[best],
-        choices=choices | {"best_readout": best},
+        choices=Choices(**choices, best_readout=best),
     )
 
 
 def fit_readouts(
-    X: Any, problems: list[Problem], label: str = "", tick: Callable[[], Any] = nothing
+    X: Any, trainings: list[Training], label: str = "", tick: Callable[[], Any] = nothing
 ) -> list[Fit]:
     """Open one candidate's features and fit each fold. `tick` is called after each tuning step."""
-    first, n_folds = problems[0], sum(len(problem.folds) for problem in problems)
+    first, n_folds = trainings[0], len(trainings)
     require_room_for_targets(*first.y.shape)
     try:
         source = Source(open_features(X, len(first.y)), n_folds, first.options)
         with np.errstate(invalid="ignore", over="ignore"):  # the row behind these is named later
             return [
-                _fit_fold(source, problem, fold, residuals, tick)
-                for problem in problems
-                for fold, residuals in problem.folds_with_residuals()
+                _fit_fold(source, training, training.fold, training.crossed_residuals, tick)
+                for training in trainings
             ]
     except InputError as error:
         raise InputError(f"{label}: {error}" if label else str(error)) from None

@@ -11,13 +11,13 @@ from functools import partial
 import numpy as np
 
 from _two_numbers.base import sphere
-from _two_numbers.base.arrays import Floats, Ints, careful_by, mean_by, sum_by
-from _two_numbers.fitting.least_squares import Design
+from _two_numbers.base.arrays import Floats, Ints, aggregate_by, mean_by, sum_by
 from _two_numbers.fitting.shrinkage import Shrunken
+from _two_numbers.inputs.design import Design
 
 
-def _means(design: Design, y: Floats, fit: Ints, rows: Ints, pooled: bool = False) -> Floats:
-    return Shrunken(design, y, fit, pooled).predict(rows)
+def _means(design: Design, y: Floats, fit: Ints, rows: Ints, tied: bool = False) -> Floats:
+    return Shrunken(design, y, fit, tied).predict(rows)
 
 
 def _ranks(design: Design, y: Floats, fit: Ints, rows: Ints) -> Floats:
@@ -58,7 +58,7 @@ def _medians(design: Design, y: Floats, fit: Ints, rows: Ints, spatial: bool = F
     baseline's other terms are fitted to the means first.
     """
     codes, n_groups = design.groups[fit], len(design.parents)
-    medians = _spatial_medians if spatial else partial(careful_by, "median")
+    medians = _spatial_medians if spatial else partial(aggregate_by, "median")
     fitted = _means(design, y, fit, fit, spatial)
     fitted += medians(codes, y - fitted, n_groups)[codes]
     lengths = _lengths(y - fitted, spatial)
@@ -86,7 +86,7 @@ def shares(design: Design, y: Floats, fit: Ints, rows: Ints, power: float = 0) -
 
     A row of which nothing was seen gets the prior, as it does from the paper's baseline.
     """
-    found, prior = _means(design, y, fit, rows, pooled=True), y.mean(0)
+    found, prior = _means(design, y, fit, rows, tied=True), y.mean(0)
     if not design.knows_more and not design.parents.any():
         found[~np.isin(design.groups[rows], design.groups[fit])] = prior
     return as_probabilities(found, 0.5 / len(y)) / np.where(prior > 0, prior, 1) ** power
@@ -96,7 +96,7 @@ SCALES: dict[str, Callable[[Design, Floats, Ints, Ints], Floats]] = {
     "means": _means,
     "ranks": _ranks,
     "medians": _medians,
-    "sphere": partial(_on_sphere, partial(_means, pooled=True)),
+    "sphere": partial(_on_sphere, partial(_means, tied=True)),
     "sphere medians": partial(_on_sphere, partial(_medians, spatial=True)),
     "shares": shares,
     "shares over root prior": partial(shares, power=0.5),

@@ -8,13 +8,16 @@ training rows, and every term is updated at once, so that their order cannot mat
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats, Ints, column_dots, sum_by
-from _two_numbers.fitting.least_squares import Design, LeastSquares
+from _two_numbers.base.arrays import Floats, Ints, column_dots, mean_by, sum_by
+from _two_numbers.fitting.least_squares import LeastSquares
+from _two_numbers.inputs.design import Design
 
 _DENSE_LEVELS = 500  # up to here a dense matrix is quicker to fill and to multiply
 _ROUNDS = 5  # of estimating the penalties; they settle within a few percent in three
@@ -122,25 +125,25 @@ class Shrunken:
     """The effects of a design on `values`, which are given on the rows `fit`.
 
     `penalties` is (terms, axes): the group's, then those of the crossed groupings and the rest.
-    Axes that are `pooled`, such as classes, share their penalties. An unseen level adds zero.
+    Axes that are `tied`, such as classes, share their penalties. An unseen level adds zero.
     """
 
-    def __init__(self, design: Design, values: Floats, fit: Ints, pooled: bool = False) -> None:
+    def __init__(self, design: Design, values: Floats, fit: Ints, tied: bool = False) -> None:
         every = _terms(design)
         used = [term.informs(fit) for term in every]
         self.terms = [term for term, informs in zip(every, used) if informs]
         self.penalties = np.full((len(every), values.shape[1]), _PENALTIES[1])
-        self.mean, self.pooled = values.mean(0), pooled
+        self.mean, self.tied = values.mean(0), tied
         centred = values - self.mean
-        spread = np.sqrt(self._pool(column_dots(centred, centred)) / len(fit))
+        spread = np.sqrt(self._tie(column_dots(centred, centred)) / len(fit))
         self.spread = np.where(spread > 0, spread, 1)
         self.n_levels = [term.n_levels for term in self.terms]
         self.effects = np.zeros((1 + sum(self.n_levels), values.shape[1]))  # the intercept first
         if self.terms:
             self.penalties[used] = self._fit(centred / self.spread, fit)
 
-    def _pool(self, by_axis: Floats) -> Floats:
-        return by_axis.mean(-1, keepdims=True) if self.pooled else by_axis
+    def _tie(self, by_axis: Floats) -> Floats:
+        return by_axis.mean(-1, keepdims=True) if self.tied else by_axis
 
     def _by_level(self, penalties: Floats) -> Floats:
         return np.vstack([np.zeros_like(penalties[0]), np.repeat(penalties, self.n_levels, 0)])
@@ -173,10 +176,10 @@ class Shrunken:
         left = system.sums - system.gram_times(effects)
         errors = squares - column_dots(effects, system.sums + left)
         kept = sizes / (sizes + self._by_level(penalties))
-        freedom = n_rows * np.prod(1 - self._by_term(kept) / n_rows, 0)
-        noise = np.maximum(self._pool(errors), 1e-12 * n_rows) / freedom
+        dof = n_rows * np.prod(1 - self._by_term(kept) / n_rows, 0)
+        noise = np.maximum(self._tie(errors), 1e-12 * n_rows) / dof
         sizes = np.where(sizes > 0, sizes, np.inf)
-        excess = self._pool((effects + left / sizes) ** 2) - noise / sizes
+        excess = self._tie((effects + left / sizes) ** 2) - noise / sizes
         variances = self._by_term(kept**2 * excess) / self._by_term(kept**2)
         return np.clip(noise / np.maximum(variances, 1e-100), *_PENALTIES)
 
@@ -188,19 +191,32 @@ class Shrunken:
         return self.mean + self.spread * total
 
 
-def expected(design: Design, values: Floats, fit: Ints, rows: Ints, pooled: bool) -> Floats:
-    """The baseline at `rows`, from `values` on `fit`: least squares, or shrunken if crossed."""
+def expected(
+    design: Design,
+    values: Floats,
+    fit: Ints,
+    rows: Ints,
+    tied: bool = False,
+    average: Callable[..., Floats] = mean_by,
+) -> Floats:
+    """The baseline at `rows`, from `values` on `fit`. Crossed effects are always shrunken."""
     if design.crossed:
-        return Shrunken(design, values, fit, pooled).predict(rows)
-    return LeastSquares(design, fit).predict(values, rows)
+        return Shrunken(design, values, fit, tied).predict(rows)
+    return LeastSquares(design, fit).predict(values, rows, average)
+
+
+def cross_fitted(
+    guess: Callable[[Floats, Ints, Ints], Floats], values: Floats, fit: Ints, inner: Ints
+) -> Floats:
+    """What guess(values, their rows, other rows) gives for each inner fold from the others."""
+    guesses = np.empty_like(values)
+    for number in np.unique(inner):
+        held = inner == number
+        guesses[held] = guess(values[~held], fit[~held], fit[held])
+    return guesses
 
 
 def cross_fitted_residuals(
-    design: Design, values: Floats, fit: Ints, inner: Ints, pooled: bool
+    design: Design, values: Floats, fit: Ints, inner: Ints, tied: bool = False
 ) -> Floats:
-    """What the baseline leaves of `values` on `fit`, each inner fold scored by the others."""
-    residuals = values.copy()
-    for number in np.unique(inner):
-        held = inner == number
-        residuals[held] -= expected(design, values[~held], fit[~held], fit[held], pooled)
-    return residuals
+    return values - cross_fitted(partial(expected, design, tied=tied), values, fit, inner)

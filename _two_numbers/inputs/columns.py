@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 
 from _two_numbers.base.arrays import Floats, Ints, Mask
 from _two_numbers.base.errors import InputError, listing, require
+from _two_numbers.base.memory import require_memory
 
-_ORACLE_PREFIX = "oracle ["
+ORACLE_PREFIX = "oracle ["
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
 QUARTER = r"^(?:(\d{4})[- ]?[Qq]([1-4])|[Qq]([1-4])[- /]?(\d{4}))$"
 
@@ -160,13 +161,17 @@ def reject(bad: Any, column: pd.Series, problem: str) -> None:
         raise InputError(f"{place}: {problem}" + (f" ({count:,} rows in all)" if count > 1 else ""))
 
 
-def check_alignment(arguments: Mapping[str, Any]) -> None:
-    """Rows are paired by position, so refuse pandas indexes that suggest another pairing."""
+def indexes_of(arguments: Mapping[str, Any]) -> dict[str, pd.Index]:
+    """The pandas indexes among these arguments, and among the entries of those that are dicts."""
     flat = dict(arguments)
     for name, values in arguments.items():
         if isinstance(values, dict):
             flat |= {f"{name}[{key!r}]": part for key, part in values.items()}
-    indexes = {k: v.index for k, v in flat.items() if isinstance(v, (pd.Series, pd.DataFrame))}
+    return {k: v.index for k, v in flat.items() if isinstance(v, (pd.Series, pd.DataFrame))}
+
+
+def check_alignment(indexes: Mapping[str, pd.Index]) -> None:
+    """Rows are paired by position, so refuse pandas indexes that suggest another pairing."""
     for (name, index), (other_name, other) in itertools.combinations(indexes.items(), 2):
         require(
             len(index) != len(other)
@@ -284,7 +289,9 @@ def _coded(column: pd.Series) -> tuple[Ints, list[Any]]:
     return np.where(np.array([*blank, True])[codes], -1, codes), labels
 
 
-def as_labels(values: Any, name: str, n_rows: int | None, *, complete: bool = True) -> Labels:
+def as_labels(
+    values: Any, name: str, n_rows: int | None = None, *, complete: bool = True
+) -> Labels:
     """Code one column of labels, or several that make a key together. A blank is missing."""
     frame = as_frame(values, name, n_rows)
     key, is_oracle = np.zeros(len(frame), np.intp), False
@@ -293,7 +300,7 @@ def as_labels(values: Any, name: str, n_rows: int | None, *, complete: bool = Tr
         missing = codes < 0
         if complete:
             reject(missing, column, f"the `{name}` label is missing; fill it or drop the row")
-        is_oracle |= any(str(label).startswith(_ORACLE_PREFIX) for label in listed[:1])
+        is_oracle |= any(str(label).startswith(ORACLE_PREFIX) for label in listed[:1])
         present = ~missing & (key >= 0)
         key[present] = pd.factorize((key * len(listed) + codes)[present])[0]
         key[~present] = -1
@@ -305,52 +312,11 @@ def as_labels(values: Any, name: str, n_rows: int | None, *, complete: bool = Tr
     return Labels(key, names, " + ".join(frame.columns), is_oracle)
 
 
-def codes_of(labels: Labels | None) -> Ints | None:
-    return labels.codes if labels else None
-
-
-def oracle(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
-    """Cut the target itself into groups: decades, or squares of 5 degrees.
-
-    Such a *resolution oracle* asks how much of a score remains once the coarse value is given
-    away. Its labels say what they are, so a report names it wherever it is used.
-
-    Parameters
-    ----------
-    y : array-like, (n,) or (n, k)
-        Numbers or dates.
-    width : float, or one for each axis
-        Each axis is cut at the multiples of its width, in years for dates.
-
-    Returns
-    -------
-    labels : ndarray, (n,)
-        To pass as `g` or as a level. None where the target is missing.
-
-    Examples
-    --------
-    >>> oracle([1951, 1959, 1960], 10).tolist()
-    ['oracle [1950, 1960)', 'oracle [1950, 1960)', 'oracle [1960, 1970)']
-    """
-    # A float32 0.7 is just below 0.7, and would fall into the cell before: go by its digits.
-    columns = [
-        c.astype(str) if c.dtype in ("f2", "f4") else c for c in columns_of(as_frame(y, "y"))
-    ]
-    values = np.column_stack([as_numbers(column.mask(column.isin(["nan"]))) for column in columns])
-    widths = np.atleast_1d(np.asarray(width, float))
-    require(
-        len(widths) in (1, values.shape[1]) and np.all((widths > 0) & np.isfinite(widths)),
-        "an oracle's width must be a positive number, or one for each axis",
-    )
-    steps = np.floor(np.round(values / widths, 9)) + 0.0  # 0.3 / 0.1 is just below 3; no -0
-    codes = as_labels(steps, "y", None, complete=False).codes
-    corners = np.empty((codes.max() + 1, steps.shape[1]))
-    corners[codes[codes >= 0]] = steps[codes >= 0]
-    names = [
-        _ORACLE_PREFIX + " x [".join(f"{low:.15g}, {high:.15g})" for low, high in zip(*cell))
-        for cell in zip(corners * widths, (corners + 1) * widths)
-    ]
-    return np.array([*names, None], object)[codes]
+def one_hot(codes: Ints, n_labels: int, what: str, advice: str) -> Floats:
+    require_memory(8 * len(codes) * n_labels, what, advice)
+    matrix = np.zeros((len(codes), n_labels))
+    matrix[np.arange(len(codes)), codes] = 1
+    return matrix
 
 
 def spelling(label: Any) -> str:

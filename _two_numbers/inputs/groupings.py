@@ -1,17 +1,26 @@
-"""The candidate columns of a scan, each as a grouping."""
+"""Groups that are cut from numbers: the columns of a scan, and resolution oracles."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from _two_numbers.base.arrays import Floats, Ints, column_dots, ratio, sum_by
 from _two_numbers.base.errors import listing, require
-from _two_numbers.inputs.columns import as_frame, as_labels, as_numbers, columns_of, kind_of
+from _two_numbers.inputs.columns import (
+    ORACLE_PREFIX,
+    as_frame,
+    as_labels,
+    as_numbers,
+    columns_of,
+    kind_of,
+)
 
 MANY_NUMBERS = 20  # a column with more distinct numbers than this is cut
 _BINS = 10
@@ -70,7 +79,7 @@ def _grouping(column: pd.Series) -> Grouping:
     if column.dtype == "O":
         is_label = column.map(pd.api.types.is_hashable).all()
         require(is_label, f"column {column.name!r} holds lists, which cannot be groups; drop it")
-    labels = as_labels(column, "groups", None, complete=False)
+    labels = as_labels(column, "groups", complete=False)
     is_cut = kind_of(column) != "labels" and len(labels.names) > MANY_NUMBERS
     codes = np.where(labels.codes < 0, len(labels.names), labels.codes)
     return Grouping(codes, as_numbers(column) if is_cut else None)
@@ -81,3 +90,26 @@ def read_groupings(groups: Any, n_rows: int) -> dict[str, Grouping]:
     twice = frame.columns[frame.columns.duplicated()]
     require(not len(twice), f"several of the `groups` are named {listing(twice)}")
     return {column.name: _grouping(column) for column in columns_of(frame)}
+
+
+def oracle_labels(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
+    """The cell of a grid that each row of `y` lies in."""
+    # A float32 0.7 is just below 0.7, and would fall into the cell before: go by its digits.
+    columns = [
+        c.astype(str) if c.dtype in ("f2", "f4") else c for c in columns_of(as_frame(y, "y"))
+    ]
+    values = np.column_stack([as_numbers(column.mask(column.isin(["nan"]))) for column in columns])
+    widths = np.atleast_1d(np.asarray(width, float))
+    require(
+        len(widths) in (1, values.shape[1]) and np.all((widths > 0) & np.isfinite(widths)),
+        "an oracle's width must be a positive number, or one for each axis",
+    )
+    steps = np.floor(np.round(values / widths, 9)) + 0.0  # 0.3 / 0.1 is just below 3; no -0
+    codes = as_labels(steps, "y", complete=False).codes
+    corners = np.empty((codes.max() + 1, steps.shape[1]))
+    corners[codes[codes >= 0]] = steps[codes >= 0]
+    names = [
+        ORACLE_PREFIX + " x [".join(f"{low:.15g}, {high:.15g})" for low, high in zip(*cell))
+        for cell in zip(corners * widths, (corners + 1) * widths)
+    ]
+    return np.array([*names, None], object)[codes]

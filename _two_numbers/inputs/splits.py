@@ -9,13 +9,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from _two_numbers.base.arrays import Ints, Mask
 from _two_numbers.base.errors import InputError, require
-from _two_numbers.inputs.columns import as_frame, as_labels, reject, spelling
+from _two_numbers.inputs.columns import as_labels, reject, spelling
 
 INNER_FOLDS = 5  # of the training rows, for every choice that is made on them
+NOT_A_MASK = "`train` must be a boolean mask with one value for each row, not row numbers or names"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class Partition:
         return np.bincount(self.held, minlength=self.folds[0].n_rows) > 0
 
     @property
-    def mutual(self) -> bool:
+    def trains_on_all_others(self) -> bool:
         """Whether there are several folds, and each trains all the others."""
         return len(self.folds) > 1 and all(fold.only is None for fold in self.folds)
 
@@ -80,26 +82,27 @@ def straddles(inner: Ints, outer: Ints) -> Mask:
     return owner[inner] != outer
 
 
-def training_mask(train: Any, n_rows: int) -> Mask:
-    frame = as_frame(train, "train")
-    ask = "`train` must be a boolean mask with one value for each row, not row numbers or names"
-    require(frame.shape == (n_rows, 1), f"{ask}: it has {len(frame):,} rows, `y` {n_rows:,}")
+def training_mask(frame: pd.DataFrame) -> Mask:
     column = frame.iloc[:, 0]
     reject(column.isna(), column, "the flag is missing")
-    require(set(column.unique()) <= {0, 1}, ask)
+    require(frame.shape[1] == 1 and set(column.unique()) <= {0, 1}, NOT_A_MASK)
     mask = column.to_numpy(bool)
     require(mask.any(), "there are no training rows")
     require(not mask.all(), "there are no test rows")
     return mask
 
 
-def labelled_partition(folds: Any, n_rows: int) -> Partition:
+def labelled_partition(folds: pd.DataFrame) -> Partition:
     """Each label is a fold. Rows labelled -1 only ever train, as in `PredefinedSplit`."""
-    labels = as_labels(folds, "folds", n_rows).sorted()
+    labels = as_labels(folds, "folds").sorted()
     require(len(labels.names) > 1, "`folds` holds a single label; it needs at least two")
     scored = np.array([spelling(name) != "-1" for name in labels.names])
     fold = np.where(scored, np.cumsum(scored) - 1, -1)[labels.codes]
     return Partition.of(fold, labels.names[scored])
+
+
+def is_splitter(folds: Any) -> bool:
+    return hasattr(folds, "split") and not isinstance(folds, (str, pd.Series, pd.DataFrame))
 
 
 def holds_index_pairs(folds: Any) -> bool:

@@ -9,18 +9,25 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from _two_numbers.base.arrays import Floats
+from _two_numbers.base.arrays import ALL, Floats, Ints, Mask, pair_codes
 from _two_numbers.base.errors import listing, require
+from _two_numbers.base.result import Retention
 from _two_numbers.inputs.columns import (
     NUMBER,
+    as_frame,
+    as_labels,
     as_numbers,
+    check_alignment,
     columns_of,
+    indexes_of,
     reject,
     spelling,
 )
@@ -53,6 +60,11 @@ def _graded(word: str, votes: Mapping[str, str]) -> float:
 def side_favoured(margin: Floats) -> Floats:
     """A margin for A as a vote: 1, 0 or a tie."""
     return (1 + np.sign(margin)) / 2
+
+
+def agreement(margin: Floats, human: Floats) -> Floats:
+    """How well the side that each margin favours agrees with the human vote."""
+    return 1 - np.abs(side_favoured(margin) - human)
 
 
 def _read_vote(column: pd.Series, models: Sequence[pd.Series], votes: Mapping[str, str]) -> Floats:
@@ -94,7 +106,7 @@ def both_orders(first: Floats, second: Floats, swapped: bool | None = None) -> F
     return np.where(agreement > 0, (first + second) / 2, np.where(np.isnan(agreement), np.nan, 0.5))
 
 
-def read_votes(
+def read_shares(
     frame: pd.DataFrame, models: Sequence[pd.Series], votes: Any, swapped: bool | None = None
 ) -> Floats:
     """Votes from one column, from two presentation orders, or from one-hot (a, b, tie)."""
@@ -128,3 +140,100 @@ def read_margins(scores: pd.DataFrame) -> Floats:
     first, second = (as_numbers(column) for column in columns_of(scores))
     reject(np.isinf(first) | np.isinf(second), scores.iloc[:, 0], "a score is infinite")
     return first - second
+
+
+@dataclass(frozen=True)
+class Votes:
+    """Human votes and the judges' margins for A, with each pair of models turned to one order."""
+
+    human: Floats  # (n,)
+    margins: Floats  # (n, judges); 1 or -1 for a plain verdict, 0 for a tie
+    models: Ints  # (2, n)
+    question: Ints
+    turned: Mask
+    turn: Ints | None
+    annotator: Ints | None
+    judges: list[Any]  # their names
+    settings: dict[str, Any]  # how the votes were read
+
+    @cached_property
+    def verdicts(self) -> Floats:
+        return side_favoured(self.margins)
+
+    @cached_property
+    def pair(self) -> Ints:
+        return pair_codes(*self.models)
+
+    @cached_property
+    def item(self) -> Ints:
+        """What two annotators must both have voted on: the question, the turn and the pair."""
+        item = pair_codes(self.question, self.pair)
+        return item if self.turn is None else pair_codes(item, self.turn)
+
+    @cached_property
+    def appearances(self) -> Ints:
+        """A code for each model on each question: no table of questions by models is needed."""
+        return pair_codes(np.tile(self.question, 2), self.models.ravel())
+
+    @cached_property
+    def retained(self) -> Mask:
+        return np.isin(self.human, (0, 1)) & np.isin(self.verdicts, (0, 1)).all(1)
+
+    def agreement(self, margin: Floats) -> Floats:
+        return agreement(margin, self.human)
+
+    def retention(self, judges: Any = ALL) -> Retention:
+        """The votes that these judges retain, and the first cause for leaving out each other."""
+        verdicts = self.verdicts[:, judges]
+        missing = np.isnan(self.human) | np.isnan(verdicts).any(1)
+        cause = np.select([self.human == 0.5, missing, (verdicts == 0.5).any(1)], [0, 1, 2], 3)
+        return Retention(len(cause), *np.bincount(cause, minlength=4))
+
+
+def _by_name(given: Any, default: str) -> dict[Any, Any]:
+    """A mapping of names to columns as it is, or columns under their own name."""
+    if given is None or isinstance(given, Mapping):
+        return dict(given or {})
+    return {" + ".join(as_frame(given, default).columns): given}
+
+
+def read_votes(columns: Mapping[str, Any], spellings: Any, swapped: bool | None) -> Votes:
+    """From the per-vote arguments of `judge_report`, by name."""
+    judges, raters = _by_name(columns["judge"], "judge"), _by_name(columns["scores"], "scores")
+    require(judges or raters, "give a `judge`'s verdicts, or its `scores` for both answers")
+    require(not judges.keys() & raters.keys(), "a `judge` and some `scores` have the same name")
+    check_alignment(indexes_of({**columns, "judge": judges, "scores": raters}))
+    given = {name: columns[name] is not None for name in ("question", "turn", "annotator")}
+    require(
+        given["question"] or not any(given.values()),
+        "`turn` and `annotator` match votes on one question, so they need `question`",
+    )
+    human = as_frame(columns["human"], "human")
+    n_rows = len(human)
+    require(human.shape[1] != 2, "`human` is one column, or three one-hot columns: a, b and tie")
+    labels = [as_labels(columns[side], side, n_rows) for side in ("model_a", "model_b")]
+    models = [pd.Series(side.names[side.codes]) for side in labels]
+    codes = as_labels(pd.concat(models), "model_a").sorted().codes.reshape(2, -1)
+    require((codes[0] != codes[1]).any(), "`model_a` and `model_b` are the same on every row")
+    shares = side_favoured(read_shares(human, models, spellings) - 0.5)
+    frames = [as_frame(verdicts, str(name), n_rows) for name, verdicts in judges.items()]
+    require(
+        not swapped or any(each.shape[1] == 2 for each in frames),
+        "`swapped` is for a `judge` with two columns, one for each order",
+    )
+    by_judge = [2 * read_shares(each, models, spellings, swapped) - 1 for each in frames]
+    by_judge += [read_margins(as_frame(pair, "scores", n_rows)) for pair in raters.values()]
+    margins = np.column_stack(by_judge)
+    # A model that meets itself has no order of names, so the first verdict gives it one.
+    turned = (codes[0] > codes[1]) | ((codes[0] == codes[1]) & (margins[:, 0] < 0))
+    shares[turned], margins[turned] = 1 - shares[turned], -margins[turned]
+    items = {name: as_labels(columns[name], name, n_rows) for name in given if given[name]}
+    question = items["question"].sorted().codes if items else np.arange(n_rows)
+    require(question.any(), "strengths come from other questions, so one question is not enough")
+    turn, annotator = (items[n].codes if given[n] else None for n in ("turn", "annotator"))
+    spelled = spellings and {str(word): meaning for word, meaning in spellings.items()}
+    settings = {"swapped": swapped, **given, "votes": spelled}
+    names, pairs = [*judges, *raters], np.sort(codes, 0)
+    votes = Votes(shares, margins, pairs, question, turned, turn, annotator, names, settings)
+    require(votes.retained.any(), f"there is nothing to score: {votes.retention()}")
+    return votes

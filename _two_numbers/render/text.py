@@ -11,6 +11,7 @@ import numpy as np
 
 from _two_numbers.base.errors import counted, listing
 from _two_numbers.base.keys import EXCEEDS, interval_of, is_interval, side_of
+from _two_numbers.base.result import MIN_GROUPS
 from _two_numbers.render import grids
 from _two_numbers.render.grids import Grid
 from _two_numbers.render.words import (
@@ -28,7 +29,6 @@ from _two_numbers.render.words import (
     shown,
     times_picked,
 )
-from _two_numbers.scoring.resampling import MIN_GROUPS
 
 Line = tuple[str, str]  # a label, and what is said under it
 Paragraph = list[Line] | Grid

@@ -7,7 +7,7 @@ are one-hot. A metric of several axes is the mean over them.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -18,10 +18,10 @@ import numpy as np
 from _two_numbers.base import sphere
 from _two_numbers.base.arrays import Floats, Ints, ratio
 from _two_numbers.base.errors import InputError, listing, require
-from _two_numbers.inputs.columns import Labels
-from _two_numbers.inputs.targets import Target
+from _two_numbers.base.result import Estimate
+from _two_numbers.inputs.targets import Classes, Target
 from _two_numbers.scoring import ranks
-from _two_numbers.scoring.resampling import Counted, Scorer, Statistic, Sums, estimate
+from _two_numbers.scoring.resampling import Counted, Scorer, Statistic, Sums, mean_over_strata
 
 
 def _ones(rows: Floats) -> Floats:
@@ -112,12 +112,12 @@ def _one_against_rest(y: Floats, predicted: Floats, strata: Ints, precision: boo
 
 
 def _users_function(
-    function: Callable[..., Any], classes: Labels | None, y: Floats, predicted: Floats
+    function: Callable[..., Any], target: Target, y: Floats, predicted: Floats
 ) -> Scorer:
     """A user's metric, called on each axis in turn, or on the true and the predicted labels."""
     truths, guesses = y.T, predicted.T
-    if classes:
-        names = np.array(classes.names.tolist())
+    if isinstance(target, Classes):
+        names = np.array(target.classes.names.tolist())
         truths, guesses = names[y.argmax(1)][None], names[predicted.argmax(1)][None]
 
     def value(truth: Any, guess: Any) -> float:
@@ -145,10 +145,15 @@ class Metric:
     undefined: str = "it is not finite on the test rows"
     needs_probabilities: bool = False
     of_labels: bool = False  # whether it looks only at the class that is chosen
+    ranks_classes: bool = False  # whether it looks only at how each class's scores are ordered
 
     def score(self, y: Floats, predicted: Floats, strata: Ints | None = None) -> float:
         strata = np.zeros(len(y), np.intp) if strata is None else strata
-        return estimate(self.statistic(y, predicted, strata), strata)
+        return mean_over_strata(self.statistic(y, predicted, strata), strata)
+
+    def best_first(self, scores: Mapping[Any, Estimate]) -> list[Any]:
+        """The names of these scores or gaps, with any undefined ones last."""
+        return sorted(scores, key=lambda n: np.nan_to_num(-self.sign * scores[n].value, nan=np.inf))
 
 
 def _error(name: str, terms: Callable[[Floats, Floats], Sums], *scales: str) -> Metric:
@@ -160,14 +165,16 @@ def _correlation(name: str, statistic: Any, scale: str) -> Metric:
     return Metric(name, statistic, (scale,), (-1, 1), undefined=reason)
 
 
-def _of_classes(name: str, statistic: Any, *scales: str) -> Metric:
-    return Metric(name, statistic, scales, (0, 1), undefined="one class fills the test rows")
-
-
 def _of_labels(name: str, statistic: Any, *scales: str) -> Metric:
-    return replace(_of_classes(name, statistic, *scales), of_labels=True)
+    return Metric(name, statistic, scales, (0, 1), undefined=_ONE_CLASS, of_labels=True)
 
 
+def _of_rankings(name: str, precision: bool) -> Metric:
+    statistic = partial(_one_against_rest, precision=precision)
+    return Metric(name, statistic, ("means",), (0, 1), undefined=_ONE_CLASS, ranks_classes=True)
+
+
+_ONE_CLASS = "one class fills the test rows"
 _PRIORS = ("shares", "shares over root prior", "shares over prior")
 METRICS = {
     metric.name: metric
@@ -202,8 +209,8 @@ METRICS = {
         _of_labels("accuracy", _accuracy, "shares"),
         _of_labels("balanced_accuracy", _balanced_accuracy, "shares over prior"),
         _of_labels("f1_macro", _f1_macro, *_PRIORS),
-        _of_classes("auroc", partial(_one_against_rest, precision=False), "means"),
-        _of_classes("average_precision", partial(_one_against_rest, precision=True), "means"),
+        _of_rankings("auroc", precision=False),
+        _of_rankings("average_precision", precision=True),
         Metric(
             "log_loss",
             _log_loss,
@@ -236,17 +243,15 @@ def _direction(metric: Metric, y: Floats) -> int:
 
 
 def choose_metric(chosen: Any, target: Target) -> Metric:
-    """The metric of a name or a function; by default accuracy for classes, and otherwise r2."""
+    """The metric of a name or a function."""
     if callable(chosen):
         metric = Metric(
             getattr(chosen, "__name__", "custom"),
-            _by_rows(partial(_users_function, chosen, target.classes), builtin=False),
-            _PRIORS if target.classes else ("means", "medians", "ranks"),
-            of_labels=bool(target.classes),
+            _by_rows(partial(_users_function, chosen, target), builtin=False),
+            _PRIORS if target.has_classes else ("means", "medians", "ranks"),
+            of_labels=target.has_classes,
         )
         return replace(metric, sign=_direction(metric, target.values))
-    if chosen is None:
-        return METRICS["accuracy" if target.classes else "r2"]
     require(
         chosen in list(METRICS), f"`metric` must be a function or one of {listing(METRICS, 20)}"
     )

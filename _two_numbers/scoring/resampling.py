@@ -23,10 +23,7 @@ import pandas as pd
 from _two_numbers.base.arrays import Counts, Floats, Ints, blocks, runs_of, sum_by
 from _two_numbers.inputs.options import Sampling
 
-MIN_GROUPS = 20  # the fewest groups that are resampled, or recalibrated, whole
-_DELETIONS = (
-    200  # the jackknife of a statistic that is no function of sums deletes this many blocks
-)
+_DELETIONS = 200  # the blocks that the jackknife deletes, for what is no function of sums
 
 Scorer = Callable[[Floats], Floats]  # (rows, resamples) counts -> (resamples,)
 
@@ -285,7 +282,7 @@ def _bootstrap(statistic: Statistic, units: _Units, sampling: Sampling) -> Draws
     return Draws(whole, values)
 
 
-def estimate(statistic: Statistic, strata: Ints) -> float:
+def mean_over_strata(statistic: Statistic, strata: Ints) -> float:
     """A statistic's mean over the strata, which must be in order."""
     return float(_whole(statistic, _Units(strata, None)).mean())
 

@@ -17,7 +17,7 @@ from _two_numbers.base.arrays import (
     pair_codes,
     runs_of,
 )
-from _two_numbers.fitting.least_squares import Design
+from _two_numbers.inputs.design import Design
 
 
 class Within:
@@ -29,6 +29,7 @@ class Within:
     def __init__(self, design: Design, block: Ints) -> None:
         self.cell = pair_codes(block, design.groups)
         self.cell_sizes = np.bincount(self.cell)
+        self.size_of_cell = self.cell_sizes[self.cell]  # for each row
         self.crossed = [pair_codes(block, codes) for codes in design.crossed]
         self.exact = not design.knows_more
         self.bases: list[tuple[slice, Floats]] = []  # of what groupings leave of the covariates
@@ -86,40 +87,40 @@ class Within:
         return np.where(np.abs(left) > 1e-7 * self._less_cell_means(values).std(0), left, 0)
 
     @cached_property
-    def cell_slack(self) -> Floats:
-        return 1 - 1 / self.cell_sizes[self.cell]
+    def left_by_cells(self) -> Floats:
+        return 1 - 1 / self.size_of_cell
 
     @cached_property
-    def slack(self) -> Floats:
+    def shares_left(self) -> Floats:
         """1 - leverage: the share of each row's noise that the projection leaves.
 
         With crossed groupings it is the product of each one's, scaled so that the total is what
         the projection leaves of a column of random signs.
         """
-        slack = self.cell_slack.copy()
+        shares = self.left_by_cells.copy()
         if self.crossed:
-            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(slack), 1))
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(shares), 1))
             left = self._less_groupings(signs)[:, 0] ** 2
             for codes in self.crossed:
-                slack *= 1 - 1 / np.bincount(codes)[codes]
-            slack *= left.sum() / (slack.sum() or 1)
+                shares *= 1 - 1 / np.bincount(codes)[codes]
+            shares *= left.sum() / (shares.sum() or 1)
         for run, basis in self.bases:
-            slack[run] -= (basis**2).sum(1)
-        return np.where(slack > 1e-9, np.minimum(slack, self.cell_slack), 0)
+            shares[run] -= (basis**2).sum(1)
+        return np.where(shares > 1e-9, np.minimum(shares, self.left_by_cells), 0)
 
-    def unit_slack(self, units: Ints | None) -> Floats:
+    def unit_shares_left(self, units: Ints | None) -> Floats:
         """The same for each row's unit, whose rows in one cell may share all their noise."""
         if units is None:
-            return self.slack
+            return self.shares_left
         piece = pair_codes(self.cell, units)
-        outside = 1 - np.bincount(piece)[piece] / self.cell_sizes[self.cell]
-        return outside * self.slack / np.maximum(self.cell_slack, 0.5)
+        outside = 1 - np.bincount(piece)[piece] / self.size_of_cell
+        return outside * self.shares_left / np.maximum(self.left_by_cells, 0.5)
 
-    def freedom(self, units: Ints | None) -> float:
+    def dof(self, units: Ints | None) -> float:
         """How many independent comparisons are left within cells."""
-        slack = self.unit_slack(units)
+        shares = self.unit_shares_left(units)
         if units is None:
-            return float(slack.sum())
+            return float(shares.sum())
         piece = pair_codes(self.cell, units)
-        by_piece = (slack / np.bincount(piece)[piece]).sum()
-        return float(min(by_piece, max(len(np.unique(units[slack > 0])) - 1, 0)))
+        by_piece = (shares / np.bincount(piece)[piece]).sum()
+        return float(min(by_piece, max(len(np.unique(units[shares > 0])) - 1, 0)))

@@ -194,5 +194,5 @@ class CommandLine(Case):
         os.close(reader)
         with open(writer) as pipe:
             self.assertEqual(self.process(self.line, stdout=pipe).stderr, b"")
-        with mock.patch.object(tn, "_full_report", side_effect=KeyboardInterrupt):
+        with mock.patch.object(tn, "score_report", side_effect=KeyboardInterrupt):
             self.assertEqual(self.command(self.line), (130, "", ""))

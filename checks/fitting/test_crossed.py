@@ -9,8 +9,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import two_numbers as tn
-from _two_numbers.fitting.least_squares import Design
 from _two_numbers.fitting.shrinkage import Shrunken
+from _two_numbers.inputs.design import Design
 from checks.support import QUICK, Case, columns
 
 WITHIN = ("gain", "signal")

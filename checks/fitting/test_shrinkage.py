@@ -9,8 +9,8 @@ from scipy import special
 from sklearn import linear_model, metrics
 
 import two_numbers as tn
-from _two_numbers.fitting.least_squares import Design
 from _two_numbers.fitting.shrinkage import Shrunken
+from _two_numbers.inputs.design import Design
 from checks.slow import dummies, slow_baseline
 from checks.support import QUICK, Case, columns, ready
 

@@ -14,12 +14,9 @@ class SeveralColumns(unittest.TestCase):
     def test_names_decide_in_any_order(self):
         for columns, labels in (
             ("p_lat,p_lon", "lat,lon"),
-            ("lat_hat,lng_hat", "Latitude,Longitude"),
             ("pred_latitude,pred_longitude", "lat,lon"),
             ("pred_lat,pred_lon", "true_lat,true_lon"),
             ("y_pred_x,y_pred_y", "x,y"),
-            ("p_F,p_M", "Female,Male"),
-            ("p_benign,p_malignant", "B,M"),
             ("px,py", "x,y"),
             ("pcat,pdog", "cat,dog"),
             ("probCat,probDog", "cat,dog"),
@@ -49,9 +46,22 @@ class SeveralColumns(unittest.TestCase):
                     turned = pair_columns(split(columns)[::-1], split(labels), classes)
                     self.assertEqual(turned, places[::-1])
 
-    def test_yes_and_no_name_two_classes_but_not_two_axes(self):
-        self.assertEqual(pair_columns(["p_yes", "p_no"], ["0", "1"], True), [1, 0])
-        self.assertEqual(pair_columns(["p_1", "p_0"], ["False", "True"], True), [1, 0])
+    def test_a_resemblance_may_confirm_the_order_but_never_changes_it(self):
+        for columns, labels, classes in (
+            ("p_F,p_M", "Female,Male", True),
+            ("p_benign,p_malignant", "B,M", True),
+            ("p_no,p_yes", "0,1", True),
+            ("p_0,p_1", "False,True", True),
+            ("lat_hat,lng_hat", "Latitude,Longitude", False),
+            ("xhat,yhat", "x,y", False),
+            ("PX,PY", "x,y", False),
+        ):
+            with self.subTest(columns):
+                self.assertEqual(pair_columns(split(columns), split(labels), classes), [0, 1])
+                with self.assertRaisesRegex(InputError, "cannot tell which"):
+                    pair_columns(split(columns)[::-1], split(labels), classes)
+
+    def test_yes_and_no_do_not_name_axes(self):
         for columns in (["p_pos", "p_neg"], ["x", "y"]):
             self.assertEqual(pair_columns(columns, ["y0", "y1"], False), [0, 1])
 
@@ -98,7 +108,6 @@ class OneColumn(unittest.TestCase):
             ("p_high", "high risk,low risk", 0),
             ("p_neg", "negative,positive", 0),
             ("p_no", "no,yes", 0),
-            ("p_no", "0,1", 0),
             ("p0", "0.0,1.0", 0),
             ("xgb_prob_0", "0,1", 0),
             ("P(A)", "A,B", 0),
@@ -115,6 +124,7 @@ class OneColumn(unittest.TestCase):
             ("pred", "predator,prey"),
             ("prob_no_finetune", "0,1"),
             ("gpt-4.0", "0,1"),
+            ("p_yes", "0,1"),
             ("y_pred", "n,y"),
         ):
             self.assertEqual(class_of_column(column, split(classes)), 1, column)
@@ -122,6 +132,7 @@ class OneColumn(unittest.TestCase):
     def test_a_doubtful_name_is_refused(self):
         for column, classes in (
             ("model_0", "0,1"),
+            ("p_no", "0,1"),
             ("0", "0,1"),
             ("model_A", "A,B"),
             ("p_not_active", "active,inactive"),

@@ -8,18 +8,17 @@ from scipy import special
 from sklearn import metrics
 
 import two_numbers as tn
-from _two_numbers.inputs.targets import (
-    CLASS_METRICS,
-    check_classes,
-    covariate_notes,
-    pairing,
-    read_covariates,
-    read_target,
-    ready_predictions,
-    ready_scores,
-)
+from _two_numbers.inputs.columns import as_frame
+from _two_numbers.inputs.design import covariate_notes
+from _two_numbers.inputs.outputs import Output
+from _two_numbers.inputs.targets import CLASS_METRICS, target_kind
 from checks.slow import slow_baseline
 from checks.support import QUICK, Case, optional, ready
+
+
+def read_target(y, metric):
+    frame = as_frame(y, "y")
+    return target_kind(frame, metric, classifier=False, zero_shot=False).read(frame)
 
 
 class Classes(Case):
@@ -120,14 +119,10 @@ class Classes(Case):
 
 
 class Targets(Case):
-    def setUp(self):
-        super().setUp()
-        self.test, self.rows = np.ones(4, bool), np.arange(4)
-
     def test_every_class_metric_makes_classes(self):
         for metric in CLASS_METRICS:
             self.assertEqual(read_target([10, 2, 2], metric).labels, ["2", "10"])
-        self.assertIsNone(read_target(np.eye(3), "average_precision").classes)
+        self.assertFalse(read_target(np.eye(3), "average_precision").has_classes)
         with self.assertRaisesRegex(tn.InputError, "for brier, `y` must be one column"):
             read_target(np.eye(3), "brier")
 
@@ -149,7 +144,7 @@ class Targets(Case):
             (values, read_target(values, None), {}),
             (values[:, 0], read_target(values[:, 0], None), {}),
         ):
-            self.assertEqual(pairing(pred, target), expected)
+            self.assertEqual(target.pairing(Output.of(pred, "pred")), expected)
 
     def test_scores_keep_their_scale(self):
         target, s = read_target(list("abab"), None), np.array([0.0, 1, 30, -4])
@@ -158,22 +153,20 @@ class Targets(Case):
             (pd.Series(s, name="p_a"), [s, -s]),
             (pd.DataFrame({"s_b": s, "s_a": 2 * s}), [2 * s, s]),
         ):
-            found = ready_scores(score, target, self.test, self.rows)
+            found = target.read_score(Output.of(score, "score"))
             np.testing.assert_array_equal(found.T, expected)
 
     def test_logits_become_log_odds(self):
         logits = np.array([[0, 1, 2], [3, 3, -1], [5, 5, 5], [-2, 0.5, -2]])
-        found, scaled = ready_predictions(
-            logits, read_target(list("abca"), None), self.test, self.rows
-        )
+        found, scaled = read_target(list("abca"), None).read_prediction(Output.of(logits, "pred"))
         np.testing.assert_allclose(special.expit(found), special.softmax(logits, 1))
         self.assertFalse(scaled)
 
     def test_hidden_labels_are_refused(self):
         target = read_target([0, 1, -1, -1, 1], "accuracy")
-        check_classes(target, [0, 1], [2, 4])
+        target.check_shown([0, 1], [2, 4])
         with self.assertRaisesRegex(tn.InputError, r"no test row's class \('-1'\) occurs"):
-            check_classes(target, [0, 1], [2, 3])
+            target.check_shown([0, 1], [2, 3])
 
     def test_latitude_comes_first(self):
         call = ready() | QUICK | {"metric": "km"}
@@ -201,9 +194,9 @@ class Targets(Case):
     def test_one_hot_columns_must_fit(self):
         labels = pd.DataFrame({"site": (np.arange(20_000) % 1000).astype(str)})
         with self.assertRaisesRegex(tn.InputError, "too many to one-hot encode.*`crossed`"):
-            read_covariates(labels[:1000])
+            tn.report(np.arange(1000), [0] * 1000, folds=2, covariates=labels[:1000])
         with mock.patch("_two_numbers.base.memory._rooms", return_value=[(10**8, "free")]):
             with self.assertRaisesRegex(tn.InputError, "1,000 classes would need 160 MB"):
                 read_target(labels, "accuracy")
             with self.assertRaisesRegex(tn.InputError, "1,000 labels would need 160 MB"):
-                read_covariates(labels)
+                tn.report(np.arange(20_000), [0] * 20_000, folds=2, covariates=labels)

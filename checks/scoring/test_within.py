@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import two_numbers as tn
-from _two_numbers.fitting.least_squares import Design
+from _two_numbers.inputs.design import Design
 from _two_numbers.scoring.within import Within
 from checks.slow import (
     annihilator,
@@ -75,20 +75,18 @@ class Projection(Case):
             self.near(R, 0, within_cell_part=0, null_p=1, CPG_recalibrated=0)
             self.assertNotIn(R["reading"], ("gain", "signal"))
 
-    def test_slack_is_one_less_the_leverage(self):
+    def test_the_share_left_is_one_less_the_leverage(self):
         g, fold = ready(groups=25)["g"], np.arange(120) // 60
         design = Design(g, np.zeros(25, int), self.encoded)
         left = annihilator(np.hstack([dummies(g), self.encoded]), fold)
-        assert_allclose(Within(design, fold).slack, np.diag(left), atol=1e-9)
-        self.assertAlmostEqual(
-            Within(design, fold).freedom(None), np.linalg.matrix_rank(left, 1e-8)
-        )
+        assert_allclose(Within(design, fold).shares_left, np.diag(left), atol=1e-9)
+        self.assertAlmostEqual(Within(design, fold).dof(None), np.linalg.matrix_rank(left, 1e-8))
 
     def test_clusters_give_no_more_comparisons_than_they_have_between_them(self):
         within = Within(Design.of(np.arange(60) // 20), np.zeros(60, int))
         for clusters, freedom in ((np.arange(60) // 5, 9), (np.arange(60) % 4, 3)):
-            self.assertAlmostEqual(within.freedom(clusters), freedom)
-        self.assertEqual(within.freedom(np.arange(60) // 20), 0)
+            self.assertAlmostEqual(within.dof(clusters), freedom)
+        self.assertEqual(within.dof(np.arange(60) // 20), 0)
 
     def test_the_within_interval_restores_what_centring_hides(self):
         call = ready(groups=14)

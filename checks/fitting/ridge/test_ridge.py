@@ -13,12 +13,13 @@ import _two_numbers.base.arrays
 import two_numbers as tn
 from _two_numbers.base import memory as limits
 from _two_numbers.fitting import readouts
-from _two_numbers.fitting.least_squares import Design
-from _two_numbers.fitting.problem import Problem
 from _two_numbers.fitting.ridge import routes, solvers
 from _two_numbers.fitting.ridge import tuning as ridge
+from _two_numbers.fitting.training import Training
+from _two_numbers.inputs.design import Design
 from _two_numbers.inputs.options import Options
 from _two_numbers.inputs.splits import Fold
+from _two_numbers.inputs.targets import Target
 from benchmarks import synthetic, textbook
 from checks.slow import inner_folds, slow_baseline, slow_readout, slow_ridge
 from checks.support import QUICK, Case, columns, peak_memory, sample
@@ -29,16 +30,16 @@ READOUTS = ("standard", "additive", "joint")
 def problem_of(call, **options):
     """The problem of a call with one split, for tests that look beneath a report."""
     fold = Fold(np.flatnonzero(~call["train"]), len(call["y"]))
-    return Problem(call["y"], Design.of(call["g"]), None, [fold], Options(**options))
+    return Training(fold, Target(call["y"], [], []), Design.of(call["g"]), None, Options(**options))
 
 
-def fit_readouts(X, problem):
+def fit_readouts(X, *trainings):
     """Each fold's three readouts at its held-out rows, and the lower tuning error."""
     return [
         types.SimpleNamespace(
             standard=fit.alone, additive=fit.step, joint=fit.joint, error=fit.error
         )
-        for fit in readouts.fit_readouts(X, [problem])
+        for fit in readouts.fit_readouts(X, list(trainings))
     ]
 
 
@@ -132,10 +133,11 @@ class Readouts(Case):
         """Rows that neither train nor are scored change nothing, even in a shared kernel."""
         for width in (5, 200):
             call, folds = sample(width=width), [(40, 60), (60, 90)]
-            problem = replace(
-                problem_of(call), folds=[Fold(np.arange(a, b), 120, np.arange(a)) for a, b in folds]
-            )
-            for found, (start, stop) in zip(fit_readouts(call["X"], problem), folds):
+            trainings = [
+                replace(problem_of(call), fold=Fold(np.arange(a, b), 120, np.arange(a)))
+                for a, b in folds
+            ]
+            for found, (start, stop) in zip(fit_readouts(call["X"], *trainings), folds):
                 past = {name: values[:stop] for name, values in call.items()}
                 alone = Fit(past | {"train": np.arange(stop) < start}).readouts
                 for name in READOUTS:
@@ -145,9 +147,8 @@ class Readouts(Case):
         call, given = sample(), sample(1)["y"]
         X, g, train = call["X"], call["g"], call["train"]
         given, fit = given - given[train].mean(0), np.flatnonzero(train)
-        found = Fit(
-            call, replace(problem_of(call, alphas=[3.0]), residuals=[given[train]])
-        ).readouts
+        with mock.patch.object(Training, "crossed_residuals", given[train]):
+            found = Fit(call, alphas=[3.0]).readouts
         joint = slow_readout("joint", X, given, g, fit, 3) - slow_baseline(given, g, fit)
         assert_allclose(found.additive, slow_ridge(X, given, fit, 3)[~train])
         assert_allclose(found.joint, joint[~train])

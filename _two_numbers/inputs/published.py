@@ -1,98 +1,22 @@
-"""A benchmark's call as one call for each task, and its table of published scores."""
+"""A benchmark's table of published scores."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from numbers import Number
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from _two_numbers.base.arrays import Ints, Mask, take_rows
 from _two_numbers.base.errors import listing, require
 from _two_numbers.inputs.columns import (
     as_frame,
-    as_labels,
     as_numbers,
     columns_of,
     kind_of,
     reject,
     spelling,
 )
-from _two_numbers.inputs.features import Stored
-from _two_numbers.inputs.splits import holds_index_pairs, training_mask
-from _two_numbers.inputs.study import Call
-from _two_numbers.inputs.targets import CLASS_METRICS, Target, read_target
-
-_ROW_BY_ROW = ("y", "g", "train", "clusters", "covariates", "crossed", "parent")
-
-
-def _length(values: Any) -> int:
-    return values.shape[0] if hasattr(values, "shape") else len(values)
-
-
-def _rows_of(values: Any, name: str, rows: Ints, n_rows: int, tested: Mask | None = None) -> Any:
-    """An argument on one task's rows. It may be given on the `tested` rows alone."""
-    if values is None:
-        return None
-    if isinstance(values, Mapping):
-        return {key: _rows_of(part, name, rows, n_rows, tested) for key, part in values.items()}
-    if name == "X" and isinstance(values, (str, os.PathLike, Stored)):
-        stored = values if isinstance(values, Stored) else Stored(Path(values))
-        kept = np.ones(n_rows, bool) if stored.keep is None else stored.keep
-        keep = np.zeros(len(kept), bool)
-        keep[np.flatnonzero(kept)[rows]] = True
-        return replace(stored, path=stored.path.absolute(), keep=keep)
-    require(np.iterable(values) and not isinstance(values, str), f"`{name}` must hold rows")
-    if tested is not None and _length(values) == tested.sum():
-        return take_rows(values, np.cumsum(tested)[rows[tested[rows]]] - 1)
-    require(_length(values) == n_rows, f"`{name}` has {_length(values):,} rows, not {n_rows:,}")
-    return take_rows(values, rows)
-
-
-def _shared_classes(call: Call) -> Target | None:
-    """The whole target, if predictions cover all tasks' classes, though a task may lack some."""
-    first = next(iter(call.pred.values())) if isinstance(call.pred, Mapping) else call.pred
-    if first is None:
-        return None
-    y, pred = as_frame(call.y, "y").iloc[:, 0], as_frame(first, "pred")
-    if not (call.options.metric in CLASS_METRICS or kind_of(y) == "labels"):
-        return None
-    is_labels = pred.shape[1] == 1 and pred.iloc[:, 0].dropna().isin(y.unique()).all()
-    return (
-        read_target(call.y, call.options.metric)
-        if is_labels or pred.shape[1] == y.nunique()
-        else None
-    )
-
-
-def calls_by_task(call: Call, task: Any) -> dict[Any, Call]:
-    """Each task's name, in order of appearance, and the call on its rows."""
-    call.check_alignment(task=task)
-    require(not call.has_levels, "`levels` profile one report, not tasks")
-    require(not holds_index_pairs(call.folds), "with tasks, `folds` cannot be row positions")
-    tasks = as_labels(task, "task", None)
-    n_rows = len(tasks.codes)
-    tested = None if call.train is None else ~training_mask(call.train, n_rows)
-    is_rule = isinstance(call.folds, Number) or hasattr(call.folds, "get_n_splits")
-    names = [*_ROW_BY_ROW, "X", "score"] if is_rule else [*_ROW_BY_ROW, "X", "score", "folds"]
-    members = np.split(np.argsort(tasks.codes, kind="stable"), np.bincount(tasks.codes).cumsum())
-    whole = _shared_classes(call)
-    return {
-        name: replace(
-            call,
-            **{key: _rows_of(getattr(call, key), key, rows, n_rows) for key in names},
-            pred=_rows_of(call.pred, "pred", rows, n_rows, tested),
-            target=whole and whole.take(rows),
-            n_jobs=None,
-            progress=False,
-        )
-        for name, rows in zip(tasks.names.tolist(), members)
-    }
 
 
 def _as_table(headline: Any) -> pd.DataFrame:
@@ -156,10 +80,8 @@ def _from_long(tasks: pd.Series, others: list[pd.Series]) -> pd.DataFrame:
     (scores,) = (column for column in others if column is not models[0])
     keys = pd.MultiIndex.from_arrays([tasks.to_numpy(object), models[0].to_numpy(object)])
     require(keys.is_unique, f"`headline` has several scores for {listing(keys[keys.duplicated()])}")
-    (rows, names), (columns, labels) = (pd.factorize(keys.get_level_values(k)) for k in (0, 1))
-    table = np.full((len(names), len(labels)), np.nan)
-    table[rows, columns] = as_numbers(scores)
-    return pd.DataFrame(table, names, labels)
+    table = pd.Series(as_numbers(scores), keys).unstack()
+    return table.reindex(index=keys.unique(0), columns=keys.unique(1))
 
 
 def _wide(tasks: pd.Series, others: list[pd.Series]) -> pd.DataFrame:

@@ -1,0 +1,102 @@
+"""A model's columns of the held-out table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from _two_numbers.base.arrays import Floats
+from _two_numbers.base.result import Choices
+from _two_numbers.fitting.baselines import GroupMeans
+from _two_numbers.fitting.scales import as_probabilities
+from _two_numbers.fitting.training import Fit
+from _two_numbers.inputs.outputs import Output
+from _two_numbers.inputs.splits import Fold
+
+Source = Literal["pred", "score", "estimator", "readouts"]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    source: Source  # of `full`
+    alone: Floats  # the model by itself, which gives H
+    full: Floats  # with the group, which gives CPG
+    best: Floats  # what the reading rests on: `full`, or in each fold the better readout
+    joint: Floats | None = None
+    scaled: bool = True  # whether squared error makes sense for `alone`
+    labels: Floats | None = None  # gives H instead, where a classifier chooses its own classes
+    # Those of the model's own outputs that must also be related to the target within groups.
+    own_outputs: tuple[Floats, ...] = ()
+    fits: Mapping[Fold, Fit] = field(default_factory=dict)  # of every partition
+    choices: Choices = Choices()
+    pairing: dict[str, str] | None = None  # the user's columns -> axes or classes
+
+    @property
+    def for_metric(self) -> Floats:
+        return self.alone if self.labels is None else self.labels
+
+
+def _own_outputs(baseline: GroupMeans, own: Floats, scaled: bool) -> tuple[Floats, ...]:
+    """Probabilities are not linear in the effects that make them, though their logs may be. So
+    beside covariates or crossed effects, a classifier must be related to the target on both scales.
+    """
+    target = baseline.rows.target
+    if not baseline.terms.knows_more or not np.isin(target.values, (0, 1)).all():
+        return ()
+    if not scaled or own.min() < 0 or own.max() > 1:
+        return (own,)
+    logs, others = np.log(np.maximum(own, 1e-12)), np.log(np.maximum(1 - own, 1e-12))
+    return own, logs - (logs.mean(1, keepdims=True) if target.has_classes else others)
+
+
+def _choices(fits: list[Fit], has_folds: bool) -> Choices:
+    if not has_folds:
+        return fits[0].choices
+    made = [name for name, value in vars(fits[0].choices).items() if value is not None]
+    return Choices(**{name: [getattr(fit.choices, name) for fit in fits] for name in made})
+
+
+def fitted_predictions(
+    baseline: GroupMeans, fits: Mapping[Fold, Fit], source: Source
+) -> Predictions:
+    """Put the fits of the baseline's folds into its table."""
+    own, metric = [fits[fold] for fold in baseline.partition.folds], baseline.metric
+
+    def stacked(parts: list[Any]) -> Floats:
+        return np.vstack(parts)[baseline.kept]
+
+    def added(steps: list[Any]) -> Floats:
+        return baseline.table.aligned(baseline.table.reduced + stacked(steps))
+
+    alone, full = stacked([fit.alone for fit in own]), added([fit.step for fit in own])
+    if source == "readouts" and metric.needs_probabilities:  # a ridge probe's are not quite
+        alone = as_probabilities(alone, 0.5 / len(baseline.rows))
+    has_joint, has_labels = own[0].joint is not None, own[0].labels is not None and metric.of_labels
+    return Predictions(
+        source,
+        alone,
+        full,
+        best=added([fit.best for fit in own]) if has_joint else full,
+        joint=added([fit.joint for fit in own]) if has_joint else None,
+        scaled=own[0].scaled,
+        labels=stacked([fit.labels for fit in own]) if has_labels else None,
+        own_outputs=_own_outputs(baseline, alone, own[0].scaled) if source == "estimator" else (),
+        fits=fits,
+        choices=_choices(own, baseline.partition.names is not None),
+    )
+
+
+def ready_predictions(baseline: GroupMeans, output: Output) -> Predictions:
+    rows, tested = baseline.rows, baseline.partition.tested
+    if output.has_index:
+        rows.check_order("pred", output.frame, tested)
+    values, scaled = rows.target.read_prediction(output.take(baseline.table.rows, tested))
+    if baseline.metric.ranks_classes:
+        scaled = scaled and values.min() >= 0 and values.max() <= 1
+    values = baseline.table.aligned(values)
+    ready = Predictions("pred", values, values, values, scaled=scaled)
+    own_outputs = _own_outputs(baseline, values, scaled)
+    return replace(ready, own_outputs=own_outputs, pairing=rows.target.pairing(output) or None)
