@@ -15,7 +15,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -31,20 +31,20 @@ try:
     from _two_numbers.analyses.scan import scan_groupings
     from _two_numbers.analyses.study import read_study
     from _two_numbers.analyses.tasks import audit_tasks
-    from _two_numbers.base.errors import InputError, optional, require
-    from _two_numbers.base.records import as_plain, as_strict
+    from _two_numbers.base.errors import InputError, listing, one_line, optional, require
+    from _two_numbers.base.records import as_plain, as_strict, is_report, read_result
     from _two_numbers.base.result import Result
-    from _two_numbers.cli import arguments as columns
-    from _two_numbers.cli import judge_arguments as vote_columns
-    from _two_numbers.cli import outputs
+    from _two_numbers.cli.arguments import Arguments, report_arguments, several
+    from _two_numbers.cli.judge_arguments import judge_arguments
+    from _two_numbers.cli.outputs import check_outputs, write_outputs
     from _two_numbers.cli.parser import Parser, as_flags, float_list, vote_map
     from _two_numbers.fitting.estimators import MODELS
     from _two_numbers.inputs.columns import as_frame
     from _two_numbers.inputs.groupings import oracle_labels, read_groupings
     from _two_numbers.inputs.options import CHOICES, Options, Sampling
     from _two_numbers.inputs.votes import read_votes
-    from _two_numbers.render.formats import FORMATS, as_html, format_report, report_frame
-    from _two_numbers.render.words import left_out, one_line
+    from _two_numbers.render import frames
+    from _two_numbers.render.formats import FORMATS, as_html, write, write_several
     from _two_numbers.scoring.metrics import METRICS
 except KeyboardInterrupt:  # these imports are most of a short command, so Ctrl-C often lands here
     if Path(sys.argv[0]).stem in ("two-numbers", "two_numbers"):
@@ -83,7 +83,7 @@ class Report(dict[str, Any]):
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        return as_html(self)
+        return as_html(read_result(self))
 
     def sentence(self) -> str:
         """One or two sentences for a paper: the numbers, and no more than they allow."""
@@ -91,7 +91,7 @@ class Report(dict[str, Any]):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for the report, or for each of its parts. Intervals end in _lo and _hi."""
-        return report_frame(self)
+        return frames.as_frame(read_result(self))
 
     def to_json(self) -> str:
         """Strict JSON, with null for an undefined number."""
@@ -101,7 +101,26 @@ class Report(dict[str, Any]):
         """Draw the report in the place of `ax`, or in a new figure, and return its first axes."""
         from _two_numbers.render.figures import draw_report
 
-        return draw_report(self, ax, optional("matplotlib.pyplot", "plotting").figure)
+        return draw_report(read_result(self), ax, optional("matplotlib.pyplot", "plotting").figure)
+
+
+def format_report(R: Mapping[str, Any] | Iterable[Mapping[str, Any]], format: str = "text") -> str:
+    """Write a report, or one read back from its JSON.
+
+    Parameters
+    ----------
+    R : report, or a list or mapping of reports
+        Several give one table, whose rows are named by their keys or numbered from 1.
+    format : {"text", "markdown", "latex", "csv", "sentence"}
+    """
+    require(format in FORMATS, f"`format` must be one of {listing(FORMATS)}")
+    if is_report(R):
+        return write(read_result(R), format)
+    require(isinstance(R, Iterable), "this is not a report, nor the JSON of one")
+    named = R.items() if isinstance(R, Mapping) else enumerate(R, 1)
+    results = {str(name): read_result(each) for name, each in named}
+    require(results, "there are no reports to write")
+    return write_several(results, format)
 
 
 def report(
@@ -589,42 +608,26 @@ def _parser(command: str) -> Parser:
     return parser
 
 
-def _analyse(command: str, args: argparse.Namespace) -> tuple[Report, columns.Arguments]:
-    if command == "judge":
-        arguments = vote_columns.judge_arguments(args)
-        return judge_report(**arguments.call), arguments
-    arguments = columns.report_arguments(args)
-    analysis: Callable[..., Report] = compare if columns.several(arguments.call) else report
-    if command == "scan" or args.task:
-        analysis = by_task if args.task else scan
-    return analysis(**arguments.call), arguments
+def _analysis(
+    command: str, args: argparse.Namespace, arguments: Arguments
+) -> Callable[..., Report]:
+    if command:
+        return judge_report if command == "judge" else scan
+    if args.task:
+        return by_task
+    return compare if several(arguments.call) else report
 
 
 def _run(argv: list[str]) -> None:
     command = argv[0] if argv and argv[0] in _HELP else ""
     args = _parser(command).parse_args((argv[1:] if command else argv) or ["--help"])
-    require(not (args.format and args.json == "-"), "--json - and --format both print; choose one")
-    if args.plot:
-        require(args.plot.lower().endswith((".png", ".svg", ".pdf")), "--plot takes png, svg, pdf")
-        optional("matplotlib", "--plot")
-    inputs = columns.given_flags(args, "file", "judge_file", "headline").values()
-    paths = [path for path in (args.json, args.plot) if path not in (None, "-")]
-    outputs.check_outputs(paths, [*inputs, *columns.feature_files(args)])
-    R, arguments = _analyse(command, args)
+    check_outputs(args)
+    arguments = judge_arguments(args) if command == "judge" else report_arguments(args)
+    R = _analysis(command, args, arguments)(**arguments.call)
     for part in (R, R.get("selected", R)):
         part["dropped_rows"], part["notes"] = arguments.dropped, [*map(as_flags, part["notes"])]
         part["settings"] |= arguments.settings | {"command": argv}
-    notes = arguments.notes
-    contents = {args.plot: outputs.picture(R, args.plot, notes)} if args.plot else {}
-    if args.json not in (None, "-"):
-        contents[args.json] = (R.to_json() + "\n").encode()
-    for path, content in contents.items():
-        outputs.write_whole(Path(path), content)
-    if args.format not in (None, "text"):  # the text would have said these
-        notes += [*R["notes"], left_out(arguments.dropped)] if arguments.dropped else R["notes"]
-    for note in dict.fromkeys(notes):
-        print(f"note: {one_line(note)}", file=sys.stderr)
-    print(R.to_json() if args.json == "-" else format_report(R, args.format or "text"), flush=True)
+    write_outputs(args, read_result(R), R.to_json(), arguments.notes)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -21,7 +21,6 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 import two_numbers as tn
-from _two_numbers.base import keys
 from _two_numbers.scoring import resampling
 
 HERE = Path(__file__).resolve().parents[1]
@@ -194,14 +193,17 @@ def stored(version="0.1.0"):
 
 
 def parts_of(numbers):
-    """Yield a report's own numbers, and each mapping of declared keys inside them."""
+    """Yield a report's own numbers, and each mapping of documented keys inside them."""
     yield numbers
     for key, value in numbers.items():
-        if key in keys.PARTS or key in ("evidence", "selected", "together"):
-            yield from parts_of(value)
-        elif key in keys.TABLES or key == "quintiles":
-            for part in value.values() if key in keys.TABLES else value:
-                yield from parts_of(part)
+        if key in ("profile", "candidates", "judges", "groupings", "models", "tasks", "ties"):
+            inner = value.values()
+        elif key in ("joint", "evidence", "selected", "together"):
+            inner = [value]
+        else:
+            inner = []
+        for part in inner:
+            yield from parts_of(part)
 
 
 def numbers_in(text):

@@ -10,9 +10,10 @@ import numpy as np
 
 import examples
 import two_numbers as tn
-from _two_numbers.base import keys
+from _two_numbers.base.records import keyed_values, read_result
 from _two_numbers.inputs import columns as inputs
-from checks.support import HERE, Case, optional, reference
+from checks.base.test_records import declared_fields, parts_in
+from checks.support import HERE, Case, every_kind, optional, reference
 
 
 class Documentation(Case):
@@ -59,8 +60,9 @@ class Documentation(Case):
 
     def test_the_manual_names_every_key_and_every_folder_of_the_code(self):
         page = (HERE / "docs" / "keys.md").read_text("utf-8")
-        declared = (keys.ESTIMATES, keys.RANGES, keys.NUMBERS, keys.COUNTS, keys.WORDS)
-        for key in set().union(*declared, keys.CHOSEN, keys.PARTS, keys.TABLES, keys.OTHERS):
+        parts = [part for R in every_kind().values() for part in parts_in(read_result(R))]
+        produced = {key for part in parts for key, _ in keyed_values(part)}
+        for key in produced | {field.name for field in declared_fields()}:
             self.assertIn(f"`{key}`", page)
         page = (HERE / "docs" / "code.md").read_text("utf-8")
         for path in (HERE / "_two_numbers").rglob("__init__.py"):

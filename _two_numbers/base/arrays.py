@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -107,3 +109,11 @@ def count_rows(values: Any) -> int:
 def without_rounding(differences: Floats, source: Floats) -> Floats:
     """Differences, with zero for those that are only the rounding of the columns of `source`."""
     return np.where(np.abs(differences) > 1e-12 * np.abs(source).max(0), differences, 0)
+
+
+def natural_order(label: Any) -> tuple[float, list[Any]]:
+    """A sort key that puts 2 before 10, in numbers and inside names."""
+    if isinstance(label, Real):
+        return float(label), []
+    parts = re.split(r"(\d+)", str(label))
+    return math.inf, [int(part) if i % 2 else part for i, part in enumerate(parts)]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import importlib
 import itertools
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -34,3 +35,12 @@ def listing(values: Iterable[Any], most: int = 8) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def left_out(dropped: Mapping[str, int]) -> str:
+    return "left out: " + ", ".join(f"{counted(n, 'row')} with {why}" for why, n in dropped.items())
+
+
+def one_line(text: str) -> str:
+    """A user's label without the control characters that would break a line or a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

@@ -48,14 +48,19 @@ def _estimate_keys(field: Field[Any], estimate: Estimate) -> Iterator[tuple[str,
         yield field.metadata["undefined_share"], estimate.undefined_share
 
 
+def keyed_values(part: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each key of a result or a part, with what it holds."""
+    for field, value in keyed_fields(part):
+        if isinstance(value, Estimate):
+            yield from _estimate_keys(field, value)
+        else:
+            yield field.name, value
+
+
 def as_plain(value: Any) -> Any:
     """A result, or anything inside one, as built-in Python values."""
     if is_dataclass(value):
-        found: dict[str, Any] = {}
-        for field, item in keyed_fields(value):
-            is_estimate = isinstance(item, Estimate)
-            found.update(_estimate_keys(field, item) if is_estimate else {field.name: item})
-        return as_plain(found)
+        return {key: as_plain(item) for key, item in keyed_values(value)}
     if isinstance(value, Mapping):
         return {as_plain(key): as_plain(item) for key, item in value.items()}
     if isinstance(value, (list, Interval)):

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from _two_numbers.base.arrays import ALL, Mask, Numbers
-from _two_numbers.base.errors import InputError, require
+from _two_numbers.base.arrays import ALL, Mask, Numbers, natural_order
+from _two_numbers.base.errors import InputError, left_out, require
 from _two_numbers.fitting.estimators import is_classifier
 from _two_numbers.inputs.columns import (
     NUMBER,
@@ -24,7 +24,6 @@ from _two_numbers.inputs.columns import (
     beyond_whole,
     columns_of,
     kind_of,
-    natural_order,
     reject,
     spelling,
 )
@@ -35,7 +34,6 @@ from _two_numbers.inputs.files.table import Table
 from _two_numbers.inputs.groupings import MANY_NUMBERS, oracle_labels
 from _two_numbers.inputs.options import Options
 from _two_numbers.inputs.targets import Target, asks_for_classes, target_kind
-from _two_numbers.render.words import left_out
 
 
 @dataclass(frozen=True)

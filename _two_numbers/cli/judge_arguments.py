@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 
 from _two_numbers.base.arrays import Floats, Numbers
-from _two_numbers.base.errors import counted, listing, require
+from _two_numbers.base.errors import counted, left_out, listing, require
 from _two_numbers.cli.arguments import Arguments, complete_rows, given_flags, reading_of
 from _two_numbers.inputs.columns import columns_of, reject
 from _two_numbers.inputs.files.table import Table
 from _two_numbers.inputs.votes import both_orders, read_margins, read_shares
-from _two_numbers.render.words import left_out
 
 _Keys = dict[str, pd.DataFrame]
 _SIDES = ("model_a", "model_b")

@@ -3,34 +3,24 @@
 from __future__ import annotations
 
 import itertools
-import math
 import re
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from _two_numbers.base.arrays import Floats, Ints, Mask
+from _two_numbers.base.arrays import Floats, Ints, Mask, natural_order
 from _two_numbers.base.errors import InputError, listing, require
 from _two_numbers.base.memory import require_memory
 
 ORACLE_PREFIX = "oracle ["
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?"
 QUARTER = r"^(?:(\d{4})[- ]?[Qq]([1-4])|[Qq]([1-4])[- /]?(\d{4}))$"
-
-
-def natural_order(label: Any) -> tuple[float, list[Any]]:
-    """A sort key that puts 2 before 10, in numbers and inside names."""
-    if isinstance(label, Real):
-        return float(label), []
-    parts = re.split(r"(\d+)", str(label))
-    return math.inf, [int(part) if i % 2 else part for i, part in enumerate(parts)]
 
 
 def is_tensor(values: Any) -> bool:

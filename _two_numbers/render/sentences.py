@@ -1,160 +1,113 @@
-"""A report in one or two sentences, which say no more than `resolved` and `reading` allow."""
+"""A report in one or two sentences for a paper."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
 
-from _two_numbers.base.errors import counted
-from _two_numbers.base.keys import EXCEEDS, is_number, side_of
+from _two_numbers.base.errors import counted, one_line
+from _two_numbers.base.result import Result
+from _two_numbers.render.claims import standing, word_claim
 from _two_numbers.render.words import (
-    Fields,
+    Named,
     baseline_name,
-    digits,
+    candidates_of,
+    confidence_level,
+    how_many,
     judges_of,
-    level_of,
-    loss_name,
     metric_with_direction,
-    one_line,
+    named,
+    settings_of,
     shown,
-    standing,
     times_picked,
 )
 
 
-def _against(numbers: Fields, who: str) -> str:
-    """A clause on H and its gap to B, if there is an H."""
-    if "verdict" not in numbers:
-        return ""
-    gap, scores = shown(numbers, "gap", "+"), f"; {who} scores {digits(numbers['H'])}"
-    if numbers["resolved"]:
-        return f"{scores}, which is {standing(numbers)} (difference {gap})"
-    if numbers["verdict"] == EXCEEDS and side_of(numbers.get("gap_ci")):
-        return f"{scores}, a difference of {gap} that is unresolved against stronger baselines"
-    return f"{scores}, and the difference of {gap} is unresolved"
+def _b_with_level(part: Result, report: Result) -> str:
+    """B's interval comes first, so it names the level of them all."""
+    return shown(part.baselines.B).replace("[", f"[{confidence_level(report)} CI ")
 
 
-def _gain(numbers: Fields, loss: str, who: str, within: str = "within groups") -> str:
-    """A sentence on CPG, from the numbers that the reading rests on."""
-    if "reading" not in numbers or "CPG_undefined" in numbers:
-        return ""
-    share = f"removes {shown(numbers.get('evidence', numbers), 'CPG')} of the baseline's {loss}"
-    basis = ["CPG"]
-    if "joint" in numbers and "joint" in str(numbers.get("best_readout")):
-        basis.append("of the better readout")
-    if numbers.get("n_copies"):
-        basis.append(f"without {counted(numbers['n_copies'], 'row')} copied in training")
-    claim = f"{who} {share} ({' '.join(basis)})"
-    recalibrated = ""
-    if "CPG_recalibrated" in numbers:
-        recalibrated = f" and would remove {shown(numbers, 'CPG_recalibrated')} if recalibrated"
-    return {
-        "gain": f"There is a gain below the group: {claim}.",
-        "signal": f"As it stands {claim}, with no resolved gain {within}, though it tracks the "
-        f"target there{recalibrated}.",
-        "averages": f"Through better group averages, {claim}, with no resolved gain {within}.",
-        "worse": f"On {loss}, {who} does worse than the baseline: it {share} ({' '.join(basis)}).",
-        "unresolved": f"Whether there is any gain {within} is unresolved: {claim}.",
-    }[numbers["reading"]]
+def _baseline(part: Result, report: Result, knows: str) -> str:
+    score = f"no defined {metric_with_direction(report)}"
+    if part.baselines.B.defined:
+        score = f"{metric_with_direction(report)} {_b_with_level(part, report)}"
+    return f"Knowing only {knows} gives {score} on {how_many(report.scope.n_test, 'held-out row')}"
 
 
-def _baseline(R: Fields, numbers: Fields, knows: str) -> str:
-    rows = f"on {counted(R['n_test'], 'held-out row')}"
-    if not is_number(numbers["B"]):
-        return f"Knowing only {knows} gives no defined {metric_with_direction(R)} {rows}"
-    return f"Knowing only {knows} gives {metric_with_direction(R)} {_first(R, numbers)} {rows}"
+def _with_claim(baseline: str, part: Result, report: Result, name: str = "") -> str:
+    claim = word_claim(part, report, name)
+    return f"{baseline}{claim.verdict_clause}. {claim.reading_sentence}".rstrip()
 
 
-def _first(R: Fields, numbers: Fields) -> str:
-    """B, with the level of the intervals named at the first of them."""
-    return shown(numbers, "B").replace("[", f"[{level_of(R)} CI ")
-
-
-def _report(R: Fields, who: str = "the model") -> list[str]:
-    first = _baseline(R, R, baseline_name(R)) + _against(R, who)
-    return [
-        f"{first}.",
-        _gain(R, loss_name(R), "it" if who != "the model" and "verdict" in R else who),
-    ]
-
-
-def _tally(parts: list[Fields], noun: str) -> str:
-    standings = [standing(numbers) for numbers in parts]
-    better, worse, unresolved = map(standings.count, ("better", "worse", "unresolved"))
-    return (
+def _tally(parts: Named, noun: str) -> str:
+    counts = Counter(standing(part) for _, part in parts)
+    tally = (
         f"Of {counted(len(parts), noun)}, the gap to this baseline is resolved as better for "
-        f"{better}, resolved as worse for {worse} and unresolved for {unresolved}"
+        f"{counts['better']}, resolved as worse for {counts['worse']} and unresolved for "
+        f"{counts['unresolved']}"
     )
+    if gains := sum(part.claim.reading == "gain" for _, part in parts):
+        return f"{tally}; there is a gain below the group for {gains}."
+    return f"{tally}."
 
 
-def _with_gains(parts: list[Fields], noun: str) -> str:
-    gains = sum(numbers.get("reading") == "gain" for numbers in parts)
-    return _tally(parts, noun) + (
-        f"; there is a gain below the group for {gains}." if gains else "."
-    )
+def _report(result: Result, name: str = "") -> str:
+    return _with_claim(_baseline(result, result, baseline_name(result)), result, result, name)
 
 
-def _comparison(R: Fields) -> list[str]:
-    if "selected" not in R:
-        return [*_report(R), _with_gains(list(R["candidates"].values()), "candidate")]
-    rivals = len(R["candidates"]) - (1 if R["settings"].get("control") else 0)
-    picks, among = times_picked(R), f"among {rivals:,} on training rows"
+def _comparison(result: Result) -> str:
+    candidates = candidates_of(result)
+    if not result.selected:
+        return f"{_report(result)} {_tally(candidates, 'candidate')}"
+    if settings_of(result).control:
+        candidates = candidates[1:]
+    picks, among = list(times_picked(result, result)), f"among {len(candidates):,} on training rows"
     if len(picks) == 1:
-        return _report(R["selected"], f"{next(iter(picks))}, chosen {among},")
-    return _report(R["selected"], f"the candidate chosen in each fold {among}")
+        return _report(result.selected, f"{picks[0]}, chosen {among},")
+    return _report(result.selected, f"the candidate chosen in each fold {among}")
 
 
-def _scan(R: Fields) -> list[str]:
-    name, top = next(iter(R["groupings"].items()))
-    among = counted(len(R["groupings"]), "column")
-    knows = f"{baseline_name(R, name)} (the best of {among} on these rows)"
-    return [
-        f"{_baseline(R, top, knows)}{_against(top, 'the model')}.",
-        _gain(top, loss_name(R), "the model"),
-    ]
+def _scan(result: Result) -> str:
+    columns = named(result.groupings)
+    name, top = columns[0]
+    among = counted(len(columns), "column")
+    knows = f"{baseline_name(result, name)} (the best of {among} on these rows)"
+    return _with_claim(_baseline(top, result, knows), top, result)
 
 
-def _benchmark(R: Fields) -> list[str]:
-    first = (
-        f"Knowing only {baseline_name(R)} gives a mean {metric_with_direction(R)} of "
-        f"{_first(R, R)} over {counted(R['n_tasks'], 'task')}"
+def _benchmark(result: Result) -> str:
+    baseline = (
+        f"Knowing only {baseline_name(result)} gives a mean {metric_with_direction(result)} of "
+        f"{_b_with_level(result, result)} over {how_many(result.scope.n_tasks, 'task')}"
     )
-    if len(R["models"]) != 1:
-        return [
-            f"{first}.",
-            _tally(list(R["models"].values()), "model") + "." if R["models"] else "",
-        ]
-    ((name, M),) = R["models"].items()
-    counts = (
-        f"Task by task, the gap is resolved as better on {M['n_above']}, resolved as worse on "
-        f"{M['n_below']} and unresolved on {M['n_unresolved']}"
+    models = named(result.models)
+    if not models:
+        return f"{baseline}."
+    if len(models) > 1:
+        return f"{baseline}. {_tally(models, 'model')}"
+    name, model = models[0]
+    counts = model.task_counts
+    by_task = (
+        f"Task by task, the gap is resolved as better on {counts.n_above}, resolved as worse on "
+        f"{counts.n_below} and unresolved on {counts.n_unresolved}"
     )
-    gain = f"; the mean CPG is {shown(M, 'CPG')}" if "CPG" in M else ""
-    return [f"{first}{_against(M, str(name))}.", f"{counts}{gain}."]
+    if model.gain.CPG.computed:
+        by_task += f"; the mean CPG is {shown(model.gain.CPG)}"
+    return f"{baseline}{word_claim(model, result, name).verdict_clause}. {by_task}."
 
 
-def _judges(R: Fields) -> list[str]:
-    first = (
-        f"Picking the stronger model, answers unseen, agrees with {_first(R, R)} of "
-        f"{counted(R['n_test'], 'human vote')} without ties"
+def _judges(result: Result) -> str:
+    baseline = (
+        f"Picking the stronger model, answers unseen, agrees with {_b_with_level(result, result)} "
+        f"of {how_many(result.scope.n_test, 'human vote')} without ties"
     )
-    judges = judges_of(R)
+    judges = judges_of(result)
     if len(judges) > 1:
-        return [f"{first}.", _with_gains(list(judges.values()), "judge")]
-    (J,) = judges.values()
-    return [
-        f"{first}{_against(J, 'the judge')}.",
-        _gain(J, "Brier loss", "the judge", "within ordered pairs"),
-    ]
+        return f"{baseline}. {_tally(judges, 'judge')}"
+    _, judge = judges[0]
+    return _with_claim(baseline, judge, result)
 
 
-_BY_KIND: dict[str, Callable[[Fields], list[str]]] = {
-    "report": _report,
-    "compare": _comparison,
-    "scan": _scan,
-    "tasks": _benchmark,
-    "judge": _judges,
-}
-
-
-def sentence(R: Fields) -> str:
-    return one_line(" ".join(filter(None, _BY_KIND[R["kind"]](R))))
+def sentence(result: Result) -> str:
+    by_kind = {"compare": _comparison, "scan": _scan, "tasks": _benchmark, "judge": _judges}
+    return one_line(by_kind.get(result.kind or "", _report)(result))

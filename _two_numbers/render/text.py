@@ -1,451 +1,399 @@
-"""What a report says: the conclusion first, then the numbers behind it.
-
-Nothing here may call information absent, or sound as if a model carried over to unseen groups.
-"""
+"""What a report shows on the screen: the conclusion first, then the numbers behind it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from _two_numbers.base.errors import counted, listing
-from _two_numbers.base.keys import EXCEEDS, interval_of, is_interval, side_of
-from _two_numbers.base.result import MIN_GROUPS
-from _two_numbers.render import grids
-from _two_numbers.render.grids import Grid
+from _two_numbers.base.errors import counted, left_out, listing
+from _two_numbers.base.result import EXCEEDS, MIN_GROUPS, Gain, Repeats, Result
+from _two_numbers.render import tables
+from _two_numbers.render.claims import word_claim
+from _two_numbers.render.document import Block, Line
 from _two_numbers.render.words import (
-    Fields,
     baseline_name,
     bracketed,
-    differ,
+    confidence_level,
+    differs,
     digits,
+    how_many,
     judges_of,
-    left_out,
-    level_of,
     loss_name,
     metric_with_direction,
-    retention_text,
+    named,
+    settings_of,
     shown,
+    strong_differs,
     times_picked,
 )
 
-Line = tuple[str, str]  # a label, and what is said under it
-Paragraph = list[Line] | Grid
+# ---- Lines that several kinds share --------------------------------------------------------------
 
 
-# ---- Conclusions ---------------------------------------------------------------------------------
+def _claim_lines(part: Result, report: Result) -> Iterator[Line]:
+    claim = word_claim(part, report)
+    for number, sentence in enumerate(claim.reading):
+        yield Line("" if number else "Reading", sentence)
+    if claim.verdict:
+        yield Line("Verdict", claim.verdict)
 
 
-def _verdict(R: Fields) -> str:
-    gap = f"H - B = {shown(R, 'gap', '+')}"
-    if R["resolved"]:
-        return f"{R['verdict']}, and the gap is resolved: {gap}"
-    if R["verdict"] == EXCEEDS and side_of(R.get("gap_ci")):
-        ahead = side_of(R.get("gap_strong_ci")) == side_of(R["gap_ci"])
-        why = "within ordered pairs" if ahead else "against the strong baseline"
-        return f"{R['verdict']}, but that is unresolved {why}: {gap}"
-    return f"{R['verdict']}, but the gap is unresolved: {gap}"
+def _target_name(result: Result) -> str:
+    names, classes = settings_of(result).y, settings_of(result).classes
+    target = ", ".join(names)
+    if len(names) > 6:
+        target = f"{names[0]} to {names[-1]} ({len(names):,} axes)"
+    return f"{target} (classes {listing(classes, 4)})" if classes else target
 
 
-def _reading(R: Fields) -> Iterator[str]:
-    evidence = R.get("evidence", R)
-    if R["reading"] == "gain":
-        yield "There is a gain below the group."
-    elif R["reading"] == "signal":
-        share = shown(R, "CPG_recalibrated")
-        yield f"Recalibrated, the model removes {share} of the baseline's {loss_name(R)}."
-        yield "It tracks the target within groups, but as it stands no gain there is resolved."
-    elif R["reading"] == "averages":
-        yield "The gain is read as better group averages; none is resolved within groups."
-    elif R["reading"] == "worse":
-        yield f"The model does worse than the baseline on {loss_name(R)}."
-    elif not R["settings"]["n_boot"]:
-        yield "No intervals were computed, so nothing is resolved."
-    elif side_of(interval_of(evidence, "CPG")) > 0:
-        yield "The baseline is improved on, but these rows cannot tell whether within groups."
-    else:
-        yield "No improvement is resolved on these rows, which does not rule one out."
-    if differ({"basis": evidence["CPG"], **R}, "basis", "CPG") or R.get("n_copies"):
-        yield f"This rests on {_basis(R)}: CPG {shown(evidence, 'CPG')}."
+def _model_name(result: Result) -> str:
+    settings = settings_of(result)
+    if settings.pred:
+        return "the predictions"
+    if settings.score:
+        return "the score"
+    return "the model alone" if settings.model else "a ridge probe on the features"
 
 
-def _basis(R: Fields) -> str:
-    """What the reading was taken from, where that is not the CPG line."""
-    readouts, parts = set(np.ravel(R.get("best_readout", []))), []
-    if "joint" in R and "joint" in readouts:
-        parts.append("the joint fit" if len(readouts) == 1 else "each fold's better readout")
-    if R.get("n_copies"):
-        parts.append(f"all but the {counted(R['n_copies'], 'row')} with an exact copy in training")
-    return ", on ".join(parts)
+def _over_folds(part: Result, report: Result) -> str:
+    is_random = isinstance(settings_of(report).folds, int)
+    return f"over {how_many(part.scope.n_folds, 'random fold' if is_random else 'fold')}"
 
 
-def _conclusion_lines(R: Fields) -> Iterator[Line]:
-    if "reading" in R and "CPG_undefined" not in R:
-        for number, sentence in enumerate(_reading(R)):
-            yield "" if number else "Reading", sentence
-    if "verdict" in R:
-        yield "Verdict", _verdict(R)
+def _rows_line(result: Result) -> Line:
+    rows = how_many(result.scope.n_test, "test row")
+    if result.scope.n_groups_test:
+        rows += f" in {counted(result.scope.n_groups_test, 'group')}"
+    if result.scope.n_folds:
+        rows += f", {_over_folds(result, result)}"
+    return Line("Rows", rows)
+
+
+def _dropped_lines(result: Result) -> Iterator[Line]:
+    if result.dropped_rows:
+        yield Line("", left_out(result.dropped_rows))
+
+
+def _strong_lines(part: Result, method: str) -> Iterator[Line]:
+    if strong_differs(part):
+        text = f"{digits(part.baselines.B_strong.value)}  from the strong baseline, {method}"
+        if part.claim.verdict:
+            text += f"; H - strong B = {shown(part.headline.gap_strong, '+')}"
+        yield Line("", text)
+
+
+def _notes(result: Result) -> Iterator[str]:
+    settings, choices = settings_of(result), result.choices
+    yield from result.notes or []
+    if result.details.pred_loses_to_mean:
+        yield "The predictions lose to the global mean; a zero-shot score goes in score= (--score)."
+    if settings.score and choices.weights is not None and np.all(np.less(choices.weights, 0)):
+        yield "The score runs against the target within groups; if lower is better, negate it."
+    if settings.alphas and np.any(choices.alpha_at_edge):
+        yield "A chosen penalty is at the edge of those given."
+    for name, level in named(result.profile):
+        if level.gain.within_cell_part.interval and (level.scope.n_cells or 0) < MIN_GROUPS:
+            yield f"{name} has under {MIN_GROUPS} cells, so its intervals are rough."
+    for name, estimate in (("B", result.baselines.B), ("CPG", result.gain.CPG)):
+        if estimate.undefined_share:
+            yield f"{name} is undefined on {estimate.undefined_share:.2%} of the resamples."
+
+
+def _footer(result: Result, units: str) -> Iterator[Line]:
+    settings = settings_of(result)
+    yield from (Line("Note", note) for note in _notes(result))
+    if settings.n_boot:
+        kind = "percentile intervals" if settings.intervals == "percentile" else "intervals"
+        level = confidence_level(result)
+        yield Line("", f"Brackets: {level} {kind} over {units}, with predictions held fixed.")
+
+
+def _row_units(result: Result) -> str:
+    units = "clusters" if settings_of(result).clusters else "rows"
+    if result.profile and result.gain.CPG.computed:
+        return f"{units} (whole cells for levels)"
+    return units
+
+
+def _by_chance(result: Result, count: int) -> str:
+    """How many of `count` intervals would lie above zero by chance."""
+    return f"{count * (1 - settings_of(result).confidence) / 2:.1f}"
 
 
 # ---- One model -----------------------------------------------------------------------------------
 
 
-def _pairs(pairing: Fields) -> str:
+def _pairing_line(pairing: Mapping[str, str]) -> Line:
     pairs = [f"{column} for {label}" for column, label in pairing.items()]
-    return ", ".join(pairs if len(pairs) < 7 else [*pairs[:6], "and so on (see the key 'pairing')"])
+    if len(pairs) > 6:
+        pairs[6:] = ["and so on (see the key 'pairing')"]
+    return Line("Columns", ", ".join(pairs))
 
 
-def _target_name(R: Fields) -> str:
-    names, classes = R["settings"]["y"], R["settings"]["classes"]
-    target = (
-        ", ".join(names) if len(names) < 7 else f"{names[0]} to {names[-1]} ({len(names):,} axes)"
-    )
-    return f"{target} (classes {listing(classes, 4)})" if classes else target
+def _fate_of_unseen(result: Result) -> str:
+    settings = settings_of(result)
+    if settings.unseen == "drop":
+        return "left out"
+    if settings.crossed:
+        return "given the other effects"
+    return "given its parent's or the global mean" if settings.parent else "given the global mean"
 
 
-def _over_folds(R: Fields) -> str:
-    if "n_folds" not in R:
-        return ""
-    random = isinstance(R["settings"]["folds"], int)
-    return f", over {counted(R['n_folds'], 'random fold' if random else 'fold')}"
+def _repeat_lines(repeats: Repeats) -> Iterator[Line]:
+    medians = f"B {digits(repeats.B_median)}, range {bracketed(repeats.B_range)}"
+    if repeats.CPG_median is not None:
+        medians += f"; CPG {digits(repeats.CPG_median)}, range {bracketed(repeats.CPG_range)}"
+    yield Line("Medians", medians)
+    yield Line("", f"over {repeats.n} partitions; the other lines are of the first")
 
 
-def _dropped_lines(R: Fields) -> Iterator[Line]:
-    if R.get("dropped_rows"):
-        yield "", left_out(R["dropped_rows"])
+def _scope_lines(result: Result) -> Iterator[Line]:
+    grouping = settings_of(result).group
+    if result.scope.oracle:
+        grouping = "a resolution oracle, cut from the target"
+    yield Line("Target", f"{_target_name(result)}, grouped by {grouping}")
+    if result.pairing:
+        yield _pairing_line(result.pairing)
+    yield _rows_line(result)
+    if result.scope.unseen_test_rows:
+        rows = counted(result.scope.unseen_test_rows, "row")
+        yield Line("", f"{rows} with a group unseen in training, {_fate_of_unseen(result)}")
+    yield from _dropped_lines(result)
+    if result.repeats:
+        yield from _repeat_lines(result.repeats)
 
 
-def _scope_lines(R: Fields) -> Iterator[Line]:
-    settings = R["settings"]
-    grouping = "a resolution oracle, cut from the target" if R["oracle"] else settings["group"]
-    yield "Target", f"{_target_name(R)}, grouped by {grouping}"
-    if "pairing" in R:
-        yield "Columns", _pairs(R["pairing"])
-    rows = f"{counted(R['n_test'], 'test row')} in {counted(R['n_groups_test'], 'group')}"
-    yield "Rows", rows + _over_folds(R)
-    if R["unseen_test_rows"]:
-        fate = (
-            "given its parent's or the global mean"
-            if settings["parent"]
-            else "given the global mean"
-        )
-        if settings.get("crossed"):
-            fate = "given the other effects"
-        if settings["unseen"] == "drop":
-            fate = "left out"
-        yield "", f"{counted(R['unseen_test_rows'], 'row')} with a group unseen in training, {fate}"
-    yield from _dropped_lines(R)
-    if "repeats" in R:
-        repeats = R["repeats"]
-        medians = [
-            f"{key} {digits(repeats[key + '_median'])}, range {bracketed(repeats[key + '_range'])}"
-            for key in ("B", "CPG")
-            if key + "_median" in repeats
-        ]
-        yield "Medians", "; ".join(medians)
-        yield "", f"over {repeats['n']} partitions; the other lines are of the first"
-
-
-def _model_name(R: Fields) -> str:
-    settings = R["settings"]
-    if settings["pred"]:
-        return "the predictions"
-    if settings.get("score"):
-        return "the score"
-    return "the model alone" if settings.get("model") else "a ridge probe on the features"
-
-
-def _strong_lines(R: Fields, what: str) -> Iterator[Line]:
-    if differ(R, "B_strong", "B"):
-        gap = f"; H - strong B = {shown(R, 'gap_strong', '+')}" if "verdict" in R else ""
-        yield "", f"{digits(R['B_strong'])}  from the strong baseline, {what}{gap}"
-
-
-def _score_lines(R: Fields) -> Iterator[Line]:
-    metric = metric_with_direction(R)
-    knows = "the resolution oracle" if R["oracle"] else "the group"
-    source = baseline_name(R, knows) if "B_group" in R else f"{knows} alone"
-    yield "B", R.get("B_undefined") or f"{shown(R, 'B')}  {metric} from {source}"
-    if "B_group" in R:
-        yield "", f"{digits(R['B_group'])}  from {knows} alone"
-    yield from _strong_lines(R, "shrunken")
-    if R["settings"]["headline"] is not None and "H" in R:
-        here = f"; {digits(R['H_computed'])} as computed here" if "H_computed" in R else ""
-        yield "H", f"{digits(R['H'])}  as published{here}"
-    elif "H" in R:
-        yield "H", R.get("H_undefined") or f"{digits(R['H'])}  {metric} from {_model_name(R)}"
+def _score_lines(result: Result) -> Iterator[Line]:
+    baselines, metric = result.baselines, metric_with_direction(result)
+    B, H, H_computed = baselines.B, result.headline.H, result.headline.H_computed
+    group = "the resolution oracle" if result.scope.oracle else "the group"
+    source = baseline_name(result, group) if baselines.B_group.computed else f"{group} alone"
+    yield Line("B", B.undefined or f"{shown(B)}  {metric} from {source}")
+    if baselines.B_group.computed:
+        yield Line("", f"{digits(baselines.B_group.value)}  from {group} alone")
+    yield from _strong_lines(result, "shrunken")
+    if H.computed and settings_of(result).headline is not None:
+        here = f"; {digits(H_computed.value)} as computed here" if H_computed.computed else ""
+        yield Line("H", f"{digits(H.value)}  as published{here}")
+    elif H.computed:
+        yield Line("H", H.undefined or f"{digits(H.value)}  {metric} from {_model_name(result)}")
     averages = [
-        f"{key} {digits(R[key + '_pooled'])} pooled, {digits(R[key + '_folds'])} as a mean"
-        for key in ("B", "H")
-        if differ(R, key + "_pooled", key + "_folds")
+        f"{name} {digits(pooled.value)} pooled, {digits(mean.value)} as a mean"
+        for name, pooled, mean in (
+            ("B", baselines.B_pooled, baselines.B_folds),
+            ("H", result.details.H_pooled, result.details.H_folds),
+        )
+        if differs(pooled, mean)
     ]
     if averages:
-        yield "Folds", "; ".join(averages)
-    if R.get("ci_scores_undefined_share") and "n_folds" in R and not is_interval(R["B_ci"]):
-        yield "", "the folds are too small for an interval; try the pooled average"
+        yield Line("Folds", "; ".join(averages))
+    if B.undefined_share and result.scope.n_folds and not bracketed(B.interval):
+        yield Line("", "the folds are too small for an interval; try the pooled average")
 
 
-def _split(numbers: Fields) -> str:
-    between = digits(numbers["between_cell_part"], "+")
-    return f"{shown(numbers, 'within_cell_part', '+')} within cells, {between} in cell means"
+def _split(gain: Gain) -> str:
+    between = digits(gain.between_cell_part.value, "+")
+    return f"{shown(gain.within_cell_part, '+')} within cells, {between} in cell means"
 
 
-def _gain_lines(R: Fields) -> Iterator[Line]:
-    if "CPG_undefined" in R:
-        yield "CPG", f"undefined: {R['CPG_undefined']}"
-    if "CPG" not in R or "CPG_undefined" in R:
+def _gain_lines(result: Result) -> Iterator[Line]:
+    gain, joint, details = result.gain, result.joint, result.details
+    if gain.CPG.undefined:
+        yield Line("CPG", f"undefined: {gain.CPG.undefined}")
+    if gain.CPG.undefined or not gain.CPG.computed:
         return
-    remover = "the joint fit" if R["settings"].get("readout") == "joint" else "the model"
-    yield "CPG", f"{shown(R, 'CPG')}  share of the baseline's {loss_name(R)} that {remover} removes"
-    if "CPG_alone" in R:
-        yield "", f"{shown(R, 'CPG_alone')}  for the model alone, without the group"
-    if not R["n_rows_within"]:
-        yield "Split", "each cell has one test row, so nothing within cells could be tested"
+    remover = "the joint fit" if settings_of(result).readout == "joint" else "the model"
+    meaning = f"share of the baseline's {loss_name(result)} that {remover} removes"
+    yield Line("CPG", f"{shown(gain.CPG)}  {meaning}")
+    if details.CPG_alone.computed:
+        yield Line("", f"{shown(details.CPG_alone)}  for the model alone, without the group")
+    if not result.scope.n_rows_within:
+        yield Line("Split", "each cell has one test row, so nothing within cells could be tested")
+    elif details.null_p is None:
+        yield Line("Split", _split(gain))
     else:
-        yield "Split", _split(R) + (f"; shuffle p = {R['null_p']:.2g}" if "null_p" in R else "")
-    if "joint" in R:
-        joint = R["joint"]
-        split = f": {_split(joint)}" if R["n_rows_within"] and "within_cell_part" in joint else ""
-        yield "Joint", f"{shown(joint, 'CPG')}  joint fit{split}"
-    if "CPG_ci_jackknife" in R and side_of(interval_of(R, "CPG")) > 0:
-        many = side_of(R["CPG_ci_jackknife"]) > 0
-        spread = (
-            "the gain is spread over many groups" if many else "a few groups may carry the gain"
-        )
-        yield (
-            "Groups",
-            f"{bracketed(R['CPG_ci_jackknife']) or 'undefined'}  CPG over whole groups: {spread}",
-        )
+        yield Line("Split", f"{_split(gain)}; shuffle p = {details.null_p:.2g}")
+    if joint:
+        text = f"{shown(joint.CPG)}  joint fit"
+        if result.scope.n_rows_within and joint.within_cell_part.computed:
+            text += f": {_split(joint)}"
+        yield Line("Joint", text)
+    if gain.CPG_ci_jackknife and gain.CPG.side > 0:
+        spread = "a few groups may carry the gain"
+        if gain.CPG_ci_jackknife.side > 0:
+            spread = "the gain is spread over many groups"
+        interval = bracketed(gain.CPG_ci_jackknife) or "undefined"
+        yield Line("Groups", f"{interval}  CPG over whole groups: {spread}")
 
 
-def _note_lines(R: Fields) -> Iterator[Line]:
-    notes = list(R.get("notes", []))
-    if R.get("pred_loses_to_mean"):
-        notes.append(
-            "The predictions lose to the global mean; a zero-shot score goes in score= (--score)."
-        )
-    if R["settings"].get("score") and "weights" in R and (np.array(R["weights"]) < 0).all():
-        notes.append(
-            "The score runs against the target within groups; if lower is better, negate it."
-        )
-    if R["settings"].get("alphas") and np.any(R.get("alpha_at_edge")):
-        notes.append("A chosen penalty is at the edge of those given.")
-    for name, level in R.get("profile", {}).items():
-        if "within_ci" in level and level["n_cells"] < MIN_GROUPS:
-            notes.append(f"{name} has under {MIN_GROUPS} cells, so its intervals are rough.")
-    for kind, what in (("scores", "B"), ("rows", "CPG")):
-        if share := R.get(f"ci_{kind}_undefined_share"):
-            notes.append(f"{what} is undefined on {share:.2%} of the resamples.")
-    return (("Note", note) for note in notes)
-
-
-def _footer(R: Fields, units: str) -> list[Line]:
-    lines = list(_note_lines(R))
-    if R["settings"]["n_boot"]:
-        kind = " percentile" if R["settings"]["intervals"] == "percentile" else ""
-        held = f"Brackets: {level_of(R)}{kind} intervals over {units}, with predictions held fixed."
-        lines.append(("", held))
-    return lines
-
-
-def _row_units(R: Fields) -> str:
-    units = "clusters" if R["settings"]["clusters"] else "rows"
-    return f"{units} (whole cells for levels)" if "profile" in R and "CPG" in R else units
-
-
-def _report(R: Fields) -> Iterator[Paragraph]:
-    yield list(_conclusion_lines(R))
-    yield [*_scope_lines(R), *_score_lines(R), *_gain_lines(R)]
-    yield from grids.profile_grids(R)
-    yield _footer(R, _row_units(R))
+def _report(result: Result) -> Iterator[Block]:
+    yield list(_claim_lines(result, result))
+    yield [*_scope_lines(result), *_score_lines(result), *_gain_lines(result)]
+    yield from tables.profile_tables(result)
+    yield list(_footer(result, _row_units(result)))
 
 
 # ---- Several candidates, groupings or tasks ------------------------------------------------------
 
 
-def _by_chance(R: Fields, count: int) -> str:
-    """How many of `count` intervals would lie above zero by chance."""
-    return f"{count * (1 - R['settings']['confidence']) / 2:.1f}"
-
-
-def _picks(R: Fields, selection: Fields) -> str:
-    picks = times_picked(R, selection)
-    if len(selection["selected_names"]) == 1:
+def _picks(result: Result, selection: Result) -> str:
+    picks = times_picked(result, selection)
+    if picks.total() == 1:
         return next(iter(picks))
     return ", ".join(f"{name} ({counted(n, 'fold')})" for name, n in picks.most_common())
 
 
-def _comparison(R: Fields) -> Iterator[Paragraph]:
-    main = R.get("selected", R)
-    if "selected" in R:
-        lines = [("Selected", f"{_picks(R, R)}, chosen on training rows only")]
-        lines += [("", f"{model}: {_picks(R, M)}") for model, M in R.get("models", {}).items()]
-        yield [*lines, *_conclusion_lines(main)]
-    yield from grids.candidate_grids(R)
-    pairings = [
-        ("Columns", _pairs(C["pairing"])) for C in R["candidates"].values() if "pairing" in C
+def _comparison(result: Result) -> Iterator[Block]:
+    main, candidates = result.selected or result, named(result.candidates)
+    caution = "None is selected: the best in the table was picked on test rows, so is optimistic."
+    if result.selected:
+        caution = "The best CPG in the table is optimistic; quote the selected one."
+        yield [
+            Line("Selected", f"{_picks(result, result)}, chosen on training rows only"),
+            *(Line("", f"{name}: {_picks(result, model)}") for name, model in named(result.models)),
+            *_claim_lines(main, main),
+        ]
+    if len(candidates) >= 10:
+        caution += f" Noise would give about {_by_chance(result, len(candidates))} false readings."
+    yield from tables.candidate_tables(result)
+    pairings = dict.fromkeys(_pairing_line(part.pairing) for _, part in candidates if part.pairing)
+    yield [*_scope_lines(main), *pairings, *_score_lines(main), *_gain_lines(main)]
+    yield from tables.profile_tables(main)
+    yield [Line("Note", caution), *_footer(replace(main, notes=result.notes), _row_units(main))]
+
+
+def _scan(result: Result) -> Iterator[Block]:
+    settings, columns = settings_of(result), named(result.groupings)
+    name, top = columns[0]
+    B, H = top.baselines.B, top.headline.H
+    best = B.undefined or f"B = {shown(B)} in {metric_with_direction(result)}"
+    lead = [
+        Line("Top", f"{name}: {best}"),
+        Line("", "It was picked on these rows, so its B is optimistic."),
     ]
-    yield [*_scope_lines(main), *dict.fromkeys(pairings), *_score_lines(main), *_gain_lines(main)]
-    yield from grids.profile_grids(main)
-    caution = "The best CPG in the table is optimistic; quote the selected one."
-    if "selected" not in R:
-        caution = (
-            "None is selected: the best in the table was picked on test rows, so is optimistic."
-        )
-    if (count := len(R["candidates"])) >= 10:
-        caution += f" Noise would give about {_by_chance(R, count)} false readings."
-    yield [("Note", caution), *_footer({**main, "notes": R["notes"]}, _row_units(main))]
+    if verdict := word_claim(top, result).verdict:
+        lead.append(Line("Verdict", verdict))
+    yield lead
+    yield tables.scan_table(result)
+    lines = [Line("Target", _target_name(result)), _rows_line(result), *_dropped_lines(result)]
+    if H.computed:
+        source = f"from {_model_name(result)}" if settings.headline is None else "as published"
+        lines.append(Line("H", f"{digits(H.value)}  {source}"))
+    if settings.covariates or settings.crossed:
+        lines.append(Line("B", f"from {baseline_name(result, 'each column')}"))
+    if any(column.scope.cut for _, column in columns):
+        note = "A column marked (cut) holds many numbers, cut at training deciles."
+        lines.append(Line("Note", note))
+    yield [*lines, *_footer(result, _row_units(result))]
 
 
-def _scan(R: Fields) -> Iterator[Paragraph]:
-    name, top = next(iter(R["groupings"].items()))
-    best = top.get("B_undefined") or f"B = {shown(top, 'B')} in {metric_with_direction(R)}"
-    lines = [
-        ("Top", f"{name}: {best}"),
-        ("", "It was picked on these rows, so its B is optimistic."),
-    ]
-    if "verdict" in top:
-        lines.append(("Verdict", _verdict(top)))
-    yield lines
-    yield grids.scan_grid(R)
-    lines = [
-        ("Target", _target_name(R)),
-        ("Rows", counted(R["n_test"], "test row") + _over_folds(R)),
-    ]
-    lines += _dropped_lines(R)
-    if "H" in top:
-        source = (
-            "as published" if R["settings"]["headline"] is not None else f"from {_model_name(R)}"
-        )
-        lines.append(("H", f"{digits(top['H'])}  {source}"))
-    if R["settings"]["covariates"] or R["settings"]["crossed"]:
-        lines.append(("B", f"from {baseline_name(R, 'each column')}"))
-    if any(G["cut"] for G in R["groupings"].values()):
-        lines.append(("Note", "A column marked (cut) holds many numbers, cut at training deciles."))
-    yield lines + _footer(R, _row_units(R))
-
-
-def _benchmark_lead(R: Fields) -> Iterator[Line]:
-    models = [M for M in R["models"].values() if "verdict" in M]
+def _benchmark_lead(result: Result) -> Iterator[Line]:
+    models = [model for _, model in named(result.models) if model.claim.verdict]
     if len(models) == 1:
-        yield "Verdict", f"On average, {_verdict(models[0])}"
+        yield Line("Verdict", f"On average, {word_claim(models[0], result).verdict}")
     elif models:
-        ahead = [M["resolved"] for M in models if M["verdict"] == EXCEEDS]
-        behind = [M["resolved"] for M in models if M["verdict"] != EXCEEDS]
+        ahead = [model.claim.resolved for model in models if model.claim.verdict == EXCEEDS]
+        behind = [model.claim.resolved for model in models if model.claim.verdict != EXCEEDS]
         verdict = f"On average, B reaches {len(behind)} of the {len(models)} models"
-        verdict += f" ({sum(behind)} resolved)" if behind else ""
-        verdict += f", and is exceeded by {len(ahead)} ({sum(ahead)} resolved)" if ahead else ""
-        yield "Verdict", f"{verdict}."
-    source = f"{baseline_name(R)} alone, over {counted(R['n_tasks'], 'task')}"
-    yield "B", f"{shown(R, 'B')}  mean {metric_with_direction(R)} from {source}"
-    yield from _strong_lines(R, "shrunken")
+        if behind:
+            verdict += f" ({behind.count(True)} resolved)"
+        if ahead:
+            verdict += f", and is exceeded by {len(ahead)} ({ahead.count(True)} resolved)"
+        yield Line("Verdict", f"{verdict}.")
+    score = f"{shown(result.baselines.B)}  mean {metric_with_direction(result)}"
+    tasks = how_many(result.scope.n_tasks, "task")
+    yield Line("B", f"{score} from {baseline_name(result)} alone, over {tasks}")
+    yield from _strong_lines(result, "shrunken")
 
 
-def _task_rows(R: Fields) -> str:
-    rows, first = counted(R["n_test"], "test row"), next(iter(R["tasks"].values()))
-    if "n_folds" not in first:
-        return rows
-    how = "pooled" if R["settings"]["average"] == "pooled" else "averaged"
-    return f"{rows}; in each task, scores are {how}{_over_folds({**R, **first})[1:]}"
-
-
-def _benchmark(R: Fields) -> Iterator[Paragraph]:
-    yield list(_benchmark_lead(R))
-    lines = [
-        ("Target", _target_name(R)),
-        ("Rows", _task_rows(R)),
-        *_dropped_lines(R),
-    ]
-    if R["models"]:
-        yield grids.tasks_grid(R)
-        chance = _by_chance(R, R["n_tasks"])
+def _benchmark_lines(result: Result) -> Iterator[Line]:
+    models, (_, first_task) = named(result.models), named(result.tasks)[0]
+    yield Line("Target", _target_name(result))
+    rows = how_many(result.scope.n_test, "test row")
+    if first_task.scope.n_folds:
+        how = "pooled" if settings_of(result).average == "pooled" else "averaged"
+        rows += f"; in each task, scores are {how} {_over_folds(first_task, result)}"
+    yield Line("Rows", rows)
+    yield from _dropped_lines(result)
+    if models:
+        chance = _by_chance(result, result.scope.n_tasks or 0)
         counts = "Above and below count the tasks whose gap is resolved"
-        lines.append(("Counts", f"{counts}; chance would give about {chance} each way."))
-    if any("n_gain" in M for M in R["models"].values()):
-        lines.append(("", "Gains counts the tasks that read as a gain below the group."))
-    lines += [
-        ("Note", f"{name}'s H is as published; its predictions give {digits(M['H_computed'])}.")
-        for name, M in R["models"].items()
-        if differ(M, "H_computed", "H")
-    ]
-    lines += [("Skipped", f"{name}: {reason}") for name, reason in R["skipped"].items()]
-    for key, what in (
-        ("published_only", "Published, but not in the data"),
-        ("data_only", "In the data, but not published"),
-    ):
-        if R[key]:
-            lines.append(("Note", f"{what}: {listing(R[key], 50)}"))
-    yield lines + _footer(R, "tasks")
+        yield Line("Counts", f"{counts}; chance would give about {chance} each way.")
+    if any(model.task_counts.n_gain is not None for _, model in models):
+        yield Line("", "Gains counts the tasks that read as a gain below the group.")
+    for name, model in models:
+        if differs(model.headline.H_computed, model.headline.H):
+            own = digits(model.headline.H_computed.value)
+            yield Line("Note", f"{name}'s H is as published; its predictions give {own}.")
+    for name, reason in (result.skipped or {}).items():
+        yield Line("Skipped", f"{name}: {reason}")
+    if result.published_only:
+        yield Line("Note", f"Published, but not in the data: {listing(result.published_only, 50)}")
+    if result.data_only:
+        yield Line("Note", f"In the data, but not published: {listing(result.data_only, 50)}")
+
+
+def _benchmark(result: Result) -> Iterator[Block]:
+    yield list(_benchmark_lead(result))
+    if result.models:
+        yield tables.benchmark_table(result)
+    yield [*_benchmark_lines(result), *_footer(result, "tasks")]
 
 
 # ---- Judges --------------------------------------------------------------------------------------
 
-_JUDGE_READINGS = {
-    "gain": "The judge adds to what the models' identity tells.",
-    "signal": "The judge tracks the human vote within ordered pairs, but no gain is resolved.",
-    "averages": "No gain is resolved within ordered pairs; identity and position could give it.",
-    "worse": "Adding the judge does worse than the models' identity alone.",
-    "unresolved": "No gain from the judge is resolved within ordered pairs, nor ruled out.",
-}
+_TIES_KEPT = {"judge_ties_kept": "judge ties kept at half credit", "all_kept": "every vote kept"}
 
 
-def _judge_conclusion(J: Fields) -> Iterator[Line]:
-    if "CPG_undefined" not in J:
-        yield "Reading", _JUDGE_READINGS[J["reading"]]
-    yield "Verdict", _verdict(J)
-    kept = {"judge_ties_kept": "judge ties kept at half credit", "all_kept": "every vote kept"}
-    for key, name in kept.items():
-        ties = J["ties"][key]
-        if np.sign(ties["gap"]) != np.sign(J["gap"]):
-            scores = f"H {digits(ties['H'])}, B {digits(ties['B'])}"
-            yield (
-                "Ties",
-                f"the gap changes sign with {name} ({counted(ties['n'], 'vote')}, {scores})",
-            )
-            yield "", _verdict(ties)
+def _judge_lead(judge: Result, report: Result) -> Iterator[Line]:
+    yield from _claim_lines(judge, report)
+    for name, kept in named(judge.ties):
+        if np.sign(kept.headline.gap.value) != np.sign(judge.headline.gap.value):
+            votes = how_many(kept.scope.n, "vote")
+            scores = f"H {digits(kept.headline.H.value)}, B {digits(kept.baselines.B.value)}"
+            yield Line("Ties", f"the gap changes sign with {_TIES_KEPT[name]} ({votes}, {scores})")
+            yield Line("", word_claim(kept, report).verdict)
 
 
-def _judge_lines(J: Fields) -> Iterator[Line]:
-    yield "B", f"{shown(J, 'B')}  agreement from picking the stronger model, answers unseen"
-    yield from _strong_lines(J, "Bradley-Terry")
-    yield "H", f"{shown(J, 'H')}  agreement of the judge with the human vote"
-    yield "RDR", f"{shown(J, 'RDR')}  share of the baseline's disagreement that the judge removes"
-    if "CPG_undefined" in J:
-        yield "CPG", f"undefined: {J['CPG_undefined']}"
+def _judge_lines(judge: Result) -> Iterator[Line]:
+    B, H, RDR, gain = judge.baselines.B, judge.headline.H, judge.headline.RDR, judge.gain
+    yield Line("B", f"{shown(B)}  agreement from picking the stronger model, answers unseen")
+    yield from _strong_lines(judge, "Bradley-Terry")
+    yield Line("H", f"{shown(H)}  agreement of the judge with the human vote")
+    yield Line("RDR", f"{shown(RDR)}  share of the baseline's disagreement that the judge removes")
+    if gain.CPG.undefined:
+        yield Line("CPG", f"undefined: {gain.CPG.undefined}")
     else:
-        yield "CPG", f"{shown(J, 'CPG')}  share of the Brier loss removed by adding the judge"
-        yield "", f"{shown(J, 'within_cell_part', '+')} of it lies within model pairs"
-    if J.get("triads", {}).get("n"):
-        judge, human = (digits(J["triads"][f"RDR_{who}"]) for who in ("judge", "second_human"))
-        triads = counted(J["triads"]["n"], "triad")
-        yield "Triads", f"RDR {judge} for the judge, {human} for a second human, on {triads}"
+        yield Line("CPG", f"{shown(gain.CPG)}  share of the Brier loss removed by adding the judge")
+        yield Line("", f"{shown(gain.within_cell_part, '+')} of it lies within model pairs")
+    if judge.triads and judge.triads.n:
+        own, human = digits(judge.triads.RDR_judge), digits(judge.triads.RDR_second_human)
+        triads = counted(judge.triads.n, "triad")
+        yield Line("Triads", f"RDR {own} for the judge, {human} for a second human, on {triads}")
 
 
-def _judges(R: Fields) -> Iterator[Paragraph]:
-    questions = f"on {counted(R['n_questions'], 'question')}, among {R['n_models']:,} models"
-    scope = [("Votes", retention_text(R["retention"])), ("", questions), *_dropped_lines(R)]
-    if "judges" in R:
-        yield grids.judge_grid(R)
+def _judges(result: Result) -> Iterator[Block]:
+    questions = how_many(result.scope.n_questions, "question")
+    scope = [
+        Line("Votes", str(result.retention)),
+        Line("", f"on {questions}, among {how_many(result.scope.n_models, 'model')}"),
+        *_dropped_lines(result),
+    ]
+    if result.judges:
+        yield tables.judge_table(result)
         yield scope
-        for name, J in judges_of(R).items():
-            own = [("Judge", str(name)), ("", f"on its own: {retention_text(J['retention'])}")]
-            yield [*own, *_judge_conclusion(J), *_judge_lines(J)]
+        for name, judge in judges_of(result):
+            heading = [Line("Judge", name), Line("", f"on its own: {judge.retention}")]
+            yield [*heading, *_judge_lead(judge, result), *_judge_lines(judge)]
     else:
-        yield list(_judge_conclusion(R))
-        yield [*scope, *_judge_lines(R)]
-    yield _footer(R, "questions")
+        yield list(_judge_lead(result, result))
+        yield [*scope, *_judge_lines(result)]
+    yield list(_footer(result, "questions"))
 
 
-_BY_KIND: dict[str, Callable[[Fields], Iterator[Paragraph]]] = {
-    "report": _report,
-    "compare": _comparison,
-    "scan": _scan,
-    "tasks": _benchmark,
-    "judge": _judges,
-}
-
-
-def paragraphs(R: Fields) -> list[Paragraph]:
+def blocks(result: Result) -> list[Block]:
     """The whole text, as labelled lines and tables."""
-    return [paragraph for paragraph in _BY_KIND[R["kind"]](R) if paragraph]
+    by_kind = {"compare": _comparison, "scan": _scan, "tasks": _benchmark, "judge": _judges}
+    return [block for block in by_kind.get(result.kind or "", _report)(result) if block]

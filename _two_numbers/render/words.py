@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import re
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 from _two_numbers.base.errors import counted
-from _two_numbers.base.keys import EXCEEDS, interval_of, is_interval, is_number
+from _two_numbers.base.result import Estimate, Interval, Result
 
-Fields = Mapping[str, Any]  # a report, or one of its parts
+Named = list[tuple[str, Result]]  # the parts of a result, under the names that they are shown by
 
 _METRIC_NAMES = {
     "r2": "R2",
@@ -25,9 +26,45 @@ _METRIC_NAMES = {
 }
 
 
-def digits(value: Any, sign: str = "") -> str:
+@dataclass(frozen=True)
+class Settings:
+    """The settings that words depend on. A default stands where a kind or a release has none."""
+
+    y: Sequence[str] = ()
+    classes: Sequence[Any] | None = None
+    group: str = ""
+    parent: Any = None
+    crossed: Sequence[str] | None = None
+    covariates: Any = None
+    clusters: Any = None
+    folds: Any = None
+    average: str = ""
+    unseen: str = ""
+    headline: Any = None
+    pred: Any = None
+    score: Any = None
+    features: Any = None
+    model: Any = None
+    readout: str = ""
+    alphas: Any = None
+    control: str | None = None
+    judge: Sequence[str] = ()
+    n_boot: int = 0
+    confidence: float = 0.95
+    intervals: str = ""
+
+
+def settings_of(result: Result) -> Settings:
+    names = {field.name for field in fields(Settings)}
+    return Settings(**{k: v for k, v in (result.settings or {}).items() if k in names})
+
+
+# ---- Numbers -------------------------------------------------------------------------------------
+
+
+def digits(value: float, sign: str = "") -> str:
     """Three decimals, or more for a small number and where three would round to 1."""
-    if not is_number(value):
+    if not math.isfinite(value):
         return "undefined"
     if abs(value) >= 1000:
         return f"{value:{sign},.0f}"
@@ -37,82 +74,104 @@ def digits(value: Any, sign: str = "") -> str:
     return f"{value:{sign}.{places}f}"
 
 
-def bracketed(bounds: Any) -> str:
-    return f"[{digits(bounds[0])}, {digits(bounds[1])}]" if is_interval(bounds) else ""
+def bracketed(interval: Interval | None) -> str:
+    if interval and interval.defined:
+        return f"[{digits(interval.low)}, {digits(interval.high)}]"
+    return ""
 
 
-def shown(numbers: Fields, key: str, sign: str = "") -> str:
+def shown(estimate: Estimate, sign: str = "") -> str:
     """A number with its interval."""
-    if key not in numbers:
+    if not estimate.computed:
         return ""
-    return f"{digits(numbers[key], sign)} {bracketed(interval_of(numbers, key))}".strip()
+    return f"{digits(estimate.value, sign)} {bracketed(estimate.interval)}".strip()
 
 
-def differ(numbers: Fields, key: str, other: str) -> bool:
-    """Whether `key` is there, and differs from `other` in the printed digits."""
-    return key in numbers and digits(numbers[key]) != digits(numbers[other])
+def differs(estimate: Estimate, other: Estimate) -> bool:
+    """Whether both were computed, and differ in the printed digits."""
+    return estimate.computed and other.computed and digits(estimate.value) != digits(other.value)
 
 
-def one_line(text: str) -> str:
-    """A user's label without the control characters that would break a line or a terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+def strong_differs(part: Result) -> bool:
+    return differs(part.baselines.B_strong, part.baselines.B)
 
 
-def metric_name(R: Fields) -> str:
-    return _METRIC_NAMES.get(R["metric"]) or R["metric"]
+def how_many(count: int | None, noun: str) -> str:
+    return counted(count or 0, noun)
 
 
-def metric_with_direction(R: Fields) -> str:
-    return f"{metric_name(R)} (lower is better)" if R.get("lower_is_better") else metric_name(R)
+def confidence_level(result: Result) -> str:
+    return f"{100 * settings_of(result).confidence:g}%"
 
 
-def loss_name(R: Fields) -> str:
-    return "Brier loss" if R["kind"] == "judge" or R["settings"]["classes"] else "squared error"
+# ---- Names ---------------------------------------------------------------------------------------
 
 
-def level_of(R: Fields) -> str:
-    return f"{100 * R['settings']['confidence']:g}%"
+def metric_name(result: Result) -> str:
+    metric = result.scope.metric or ""
+    return _METRIC_NAMES.get(metric, metric)
 
 
-def baseline_name(R: Fields, group: str | None = None) -> str:
+def metric_with_direction(result: Result) -> str:
+    name = metric_name(result)
+    return f"{name} (lower is better)" if result.scope.lower_is_better else name
+
+
+def loss_name(result: Result) -> str:
+    if result.kind == "judge" or settings_of(result).classes:
+        return "Brier loss"
+    return "squared error"
+
+
+def baseline_name(result: Result, group: str | None = None) -> str:
     """All that the baseline knows."""
-    settings = R["settings"]
+    settings = settings_of(result)
     if group is None:
-        group = "the resolution oracle" if R.get("oracle") else settings["group"]
-    parts = [group, *(settings.get("crossed") or [])]
-    if settings["covariates"]:
+        group = "the resolution oracle" if result.scope.oracle else settings.group
+    parts = [group, *(settings.crossed or [])]
+    if settings.covariates:
         parts.append("covariates")
     return " plus ".join(parts)
 
 
-def standing(numbers: Fields) -> str:
-    """Where H stands against B, as far as that is resolved."""
-    if not numbers["resolved"]:
-        return "unresolved"
-    return "better" if numbers["verdict"] == EXCEEDS else "worse"
+def level_name(name: Any, level: Result) -> str:
+    return f"{name} (resolution oracle)" if level.scope.oracle else str(name)
 
 
-def candidate_name(name: Any, numbers: Fields) -> str:
-    return f"{numbers['model']}/{numbers['layer']}" if "layer" in numbers else str(name)
+def candidate_name(name: Any, part: Result) -> str:
+    if part.candidate.layer is None:
+        return str(name)
+    return f"{part.candidate.model}/{part.candidate.layer}"
 
 
-def times_picked(R: Fields, selection: Fields | None = None) -> Counter[str]:
-    """In how many folds each candidate was chosen: overall, or for one model."""
-    names = {str(name): candidate_name(name, C) for name, C in R["candidates"].items()}
-    return Counter(names[str(name)] for name in (selection or R).get("selected_names", []))
+# ---- A result's parts ----------------------------------------------------------------------------
 
 
-def judges_of(R: Fields) -> Fields:
-    return R.get("judges") or {R["settings"]["judge"][0]: R}
+def named(parts: Mapping[Any, Result] | None) -> Named:
+    return [(str(name), part) for name, part in (parts or {}).items()]
 
 
-def left_out(dropped: Mapping[str, int]) -> str:
-    return "left out: " + ", ".join(f"{counted(n, 'row')} with {why}" for why, n in dropped.items())
+def levels_of(result: Result) -> Named:
+    return [(level_name(name, level), level) for name, level in named(result.profile)]
 
 
-def retention_text(retention: Mapping[str, int]) -> str:
-    return (
-        f"{retention['retained']:,} of {counted(retention['votes'], 'vote')} retained; left out: "
-        f"{retention['human_ties']:,} human ties, {retention['missing']:,} missing, "
-        f"{retention['judge_ties']:,} judge ties"
-    )
+def candidates_of(result: Result) -> Named:
+    return [(candidate_name(name, part), part) for name, part in named(result.candidates)]
+
+
+def judges_of(result: Result) -> Named:
+    return named(result.judges or {settings_of(result).judge[0]: result})
+
+
+def columns_of(scan: Result) -> Named:
+    """A scan's columns, best first, and then all of them together."""
+    rows = [
+        (f"{name} (cut)" if part.scope.cut else name, part) for name, part in named(scan.groupings)
+    ]
+    return [*rows, ("all together", scan.together)] if scan.together else rows
+
+
+def times_picked(result: Result, selection: Result) -> Counter[str]:
+    """In how many folds each candidate was chosen, by the whole result or by one of its models."""
+    names = {name: candidate_name(name, part) for name, part in named(result.candidates)}
+    return Counter(names[str(name)] for name in selection.selected_names or [])

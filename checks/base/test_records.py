@@ -1,35 +1,56 @@
-"""The declared keys, and the reports that earlier releases stored."""
+"""The declared fields, and the reports that earlier releases stored."""
 
 import json
 import pickle
 import shlex
+from dataclasses import fields, is_dataclass
 
 import numpy as np
 from numpy.testing import assert_allclose
 
 import two_numbers as tn
-from _two_numbers.base import keys
+from _two_numbers.base import result
+from _two_numbers.base.records import as_plain, as_strict, keyed_fields, keyed_values, read_result
+from _two_numbers.base.result import Estimate, Interval
 from _two_numbers.render.formats import FORMATS
-from checks.support import (
-    Case,
-    every_kind,
-    numbers_in,
-    optional,
-    parts_of,
-    ready,
-    reference,
-    stored,
-)
+from checks.support import Case, every_kind, numbers_in, optional, ready, reference, stored
 
-TYPES = [
-    (keys.ESTIMATES.keys() | keys.NUMBERS, (float,)),
-    (keys.COUNTS, (int,)),
-    (keys.WORDS, (str, bool)),
-    (keys.RANGES.keys(), (list,)),
-    (keys.PARTS | keys.TABLES, (dict,)),
-    (keys.CHOSEN, (float, bool, str, list)),
-    (keys.OTHERS, (dict, list, tn.Report)),
-]
+VERSIONS = ("0.1.0", "0.2.0")
+# Numbers that depend on random draws, and the penalties that were chosen.
+NOT_ESTIMATES = {"null_p", "null_95", "ci_groups_undefined_share", "alpha_additive", "alpha_joint"}
+NOT_ESTIMATES |= {"n_above", "n_below", "n_unresolved", "n_gain"}
+
+
+def all_stored():
+    return {f"{v}/{name}": R for v in VERSIONS for name, R in stored(v).items()}
+
+
+def declared_fields():
+    """Every field of a result, or of a part of one, that is written under a key."""
+    kinds = [kind for kind in vars(result).values() if isinstance(kind, type)]
+    return {
+        field
+        for kind in kinds
+        if is_dataclass(kind) and kind is not Estimate
+        for field in fields(kind)
+        if field.metadata.get("key", True) and not field.metadata.get("section")
+    }
+
+
+def parts_in(value):
+    """Yield a result, and everything inside it that has keys of its own."""
+    if isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from parts_in(item)
+    elif is_dataclass(value) and not isinstance(value, Estimate):
+        yield value
+        for _, item in keyed_fields(value):
+            yield from parts_in(item)
+
+
+def fields_in(R):
+    """Each field that a report fills, at any depth, with its value."""
+    return [item for part in parts_in(read_result(R)) for item in keyed_fields(part)]
 
 
 def leaves(value, path=()):
@@ -42,76 +63,99 @@ def leaves(value, path=()):
 
 
 class Declared(Case):
-    def items(self):
+    def reports(self):
         self.folder.joinpath("data.csv").write_text("y,g,test\n1,a,0\n5,b,0\n2,a,1\n7,b,1\n,b,1\n")
         from_command = self.numbers("data.csv --y y --group g --test test")
-        reports = [*every_kind().values(), {"dropped_rows": from_command["dropped_rows"]}]
         self.assertLessEqual(from_command.keys(), {"dropped_rows", *every_kind()["baseline"]})
-        return [item for R in reports for part in parts_of(R) for item in part.items()]
+        return every_kind() | {"command": from_command}
 
-    def test_every_key_that_is_produced_is_declared_once_with_its_type(self):
-        for key, value in self.items():
-            declared = [types for names, types in TYPES if key in names]
-            self.assertEqual(len(declared), 1, key)
-            self.assertIn(type(value), declared[0], key)
+    def test_every_key_that_is_produced_is_declared_with_its_type(self):
+        plain = {"int": int, "bool": bool, "str": str, "list": list, "dict": dict}
+        for name, R in self.reports().items():
+            # As text, so that 1 differs from 1.0.
+            ours, again = (
+                json.dumps(as_strict(each), sort_keys=True, indent=0).splitlines()
+                for each in (R, as_plain(read_result(R)))
+            )
+            self.assertEqual(ours, again, name)
+            for field, value in fields_in(R):
+                if kind := plain.get(field.type.removesuffix(" | None").split("[")[0]):
+                    self.assertIs(type(value), kind, (name, field.name))
 
-    def test_every_key_that_is_declared_is_produced(self):
-        produced = {key for key, _ in self.items()}
-        self.assertEqual({key for names, _ in TYPES for key in names} - produced, set())
+    def test_every_field_that_is_declared_is_produced(self):
+        produced = {field for R in self.reports().values() for field, _ in fields_in(R)}
+        self.assertEqual([field.name for field in declared_fields() - produced], [])
 
     def test_every_interval_holds_its_estimate(self):
         for name, R in every_kind().items():
-            for part in parts_of(R):
-                for key in keys.ESTIMATES.keys() & part.keys():
-                    if keys.is_interval(ends := keys.interval_of(part, key)):
-                        self.assertTrue(
-                            ends[0] - 1e-12 <= part[key] <= ends[1] + 1e-12, (name, key)
-                        )
+            for field, found in fields_in(R):
+                if isinstance(found, Estimate) and found.interval and found.interval.defined:
+                    low, high = found.interval
+                    self.assertTrue(low - 1e-12 <= found.value <= high + 1e-12, (name, field.name))
 
     def test_no_interval_has_a_key_when_none_was_asked_for(self):
         R = tn.report(**ready(groups=25), levels={"half": np.arange(120) // 60}, n_boot=0)
-        self.assertEqual([part.keys() & keys.RANGES for part in parts_of(R)], [set()] * 3)
+        intervals = [
+            [key for key, value in keyed_values(part) if isinstance(value, Interval)]
+            for part in parts_in(read_result(R))
+        ]
+        self.assertEqual(intervals, [[]] * 3)
 
 
 class Stored(Case):
-    def test_the_migration_keeps_every_value_and_declares_every_key(self):
-        kinds = {name: keys.upgraded(R)["kind"] for name, R in stored().items()}
+    def test_reading_keeps_every_value(self):
+        kinds = {name: read_result(R).kind for name, R in stored().items()}
         others = dict.fromkeys(("classes", "features", "profile", "repeats"), "report")
         self.assertEqual(kinds, {"compare": "compare", "judge": "judge"} | others)
-        for name, R in stored().items():
-            new = keys.upgraded(R)
-            self.assertLessEqual(set(leaves(R)), set(leaves(new)))
-            self.assertEqual(R, stored()[name])
-            self.assertIs(keys.upgraded(new), new)
-            for key in (key for part in parts_of(new) for key in part):
-                self.assertTrue(any(key in names for names, _ in TYPES), key)
+        for name, R in all_stored().items():
+            written = as_strict(as_plain(read_result(R)))
+            self.assertEqual(set(leaves(R)) - set(leaves(written)), set(), name)
+            self.assertEqual(R, all_stored()[name])
+            self.assertEqual(as_strict(as_plain(read_result(written))), written, name)
+            if name.startswith("0.2.0"):
+                self.assertEqual(written, R, name)
 
     def test_every_format_shows_the_stored_numbers(self):
-        for name, R in stored().items():
-            main = R.get("selected", R)
-            expected = [main[key] for key in ("B", "H", "CPG") if key in main] + main["B_ci"]
-            expected += [R["gap"], *R["gap_ci"]] if "gap" in R else []
+        for name, R in all_stored().items():
+            main = R.get("selected") or next(iter(R.get("groupings", {"": R}).values()))
             for style in FORMATS:
+                expected = [main[key] for key in ("B", "H", "CPG") if key in main] + main["B_ci"]
+                expected += [R["gap"], *R["gap_ci"]] if "gap" in R else []
+                if style == "sentence" and "evidence" in main:
+                    expected[expected.index(main["CPG"])] = main["evidence"]["CPG"]
+                if "tasks" in R and style == "csv":  # whose rows are the tasks
+                    expected = [task["B"] for task in R["tasks"].values()]
+                elif "tasks" in R and style in ("markdown", "latex"):
+                    expected = [R["B"], *(model["gap"] for model in R["models"].values())]
                 for given in (R, [R]):
                     shown = np.array(numbers_in(tn.format_report(given, style).replace("$", "")))
                     misses = [value for value in expected if np.abs(shown - value).min() > 5e-4]
                     self.assertEqual(misses, [], (name, style))
 
     def test_a_frame_holds_every_stored_number(self):
-        for name, R in stored().items():
+        not_in_a_row = {"settings", "profile", "quintiles", "evidence", "weights"}
+        for name, R in all_stored().items():
             parts = R.get("candidates", {"": R}).values()
+            if "groupings" in R:
+                parts = [*R["groupings"].values(), R["together"]]
+            if "tasks" in R:
+                parts = [
+                    task | {"models": model}
+                    for task in R["tasks"].values()
+                    for model in task["models"].values()
+                ]
             for (_, row), part in zip(tn.Report(R).to_frame().iterrows(), parts, strict=True):
-                for (key, *_), value in leaves(part):
-                    if isinstance(value, float) and key not in ("settings", "profile", "quintiles"):
-                        self.assertIn(value, row.tolist(), (name, key))
+                for path, value in leaves(part):
+                    if isinstance(value, float) and not_in_a_row.isdisjoint(path):
+                        self.assertIn(value, row.tolist(), (name, path))
 
     def test_old_claims_are_marked_as_unchecked(self):
         for name, R in stored().items():
             self.assertIn("Made by 0.1.0, so not checked", tn.format_report(R), name)
             self.assertIn("95% percentile intervals", tn.format_report(R), name)
-        claims = {name: keys.upgraded(R) for name, R in stored().items()}
-        self.assertEqual([claims[name]["resolved"] for name in ("repeats", "judge")], [False, True])
-        self.assertFalse(claims["judge"]["ties"]["judge_ties_kept"]["resolved"])
+        old = {name: read_result(R) for name, R in stored().items()}
+        self.assertEqual([old[name].claim.resolved for name in ("repeats", "judge")], [False, True])
+        self.assertIs(old["judge"].ties["judge_ties_kept"].claim.resolved, False)
         self.assertIn("lower is better", tn.format_report(stored()["repeats"] | {"metric": "km"}))
 
     def test_an_old_reading_follows_its_intervals(self):
@@ -123,23 +167,27 @@ class Stored(Case):
             ("worse", [-0.2, -0.1], [0.1, 0.2]),
         ):
             changed = R | {"CPG_ci_rows": whole, "within_ci": within}
-            self.assertEqual(keys.upgraded(changed)["reading"], reading)
+            self.assertEqual(read_result(changed).claim.reading, reading)
 
-    def test_a_report_pickled_without_a_kind_still_prints_and_plots(self):
+    def test_a_pickled_report_still_prints_and_plots(self):
         plt = optional("matplotlib.pyplot")
         self.addCleanup(plt.close, "all")
-        for name, R in stored().items():
+        for name, R in all_stored().items():
             old = pickle.loads(pickle.dumps(tn.Report(R)))
-            self.assertNotIn("kind", old)
+            self.assertEqual("kind" in old, not name.startswith("0.1.0"))
             self.assertEqual(repr(old), tn.format_report(R), name)
-            self.assertIn(f"{R['B']:.3f}", old._repr_html_())
+            self.assertIn(f"{R.get('together', R)['B']:.3f}", old._repr_html_())
             self.assertEqual(json.loads(old.to_json()), R)
             self.assertTrue(old.plot().lines)
 
     def test_each_stored_command_still_gives_its_estimates(self):
-        estimates = keys.ESTIMATES.keys() | keys.NUMBERS | keys.COUNTS | {"B_range"}
-        estimates -= {"null_p", "null_95", *(key for key in estimates if "undefined" in key)}
-        for name, R in stored().items():
+        for name, R in all_stored().items():
+            numbers = {
+                field.name
+                for field, value in fields_in(R)
+                if isinstance(value, Estimate) or type(value) in (int, float)
+            }
+            estimates = (numbers | {"B_range"}) - NOT_ESTIMATES
             words = R["settings"]["command"][:-2]  # all but --json and its path
             words = [
                 str(reference(f"data/{w}")) if w[-4:] in (".csv", ".npy") else w for w in words

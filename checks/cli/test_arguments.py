@@ -162,7 +162,7 @@ class CommandLine(Case):
 
     def test_outputs_are_checked_first_and_written_whole(self):
         before = Path("t.csv").read_bytes()
-        with mock.patch.object(tn, "_analyse", side_effect=AssertionError):
+        with mock.patch.object(tn, "report_arguments", side_effect=AssertionError):
             self.fails(f"{self.line} --json ./t.csv", "one of the inputs")
             self.fails(f"{self.line} --json nowhere/r.json", "no folder")
             self.fails(f"{self.line} --plot r.gif", "png")

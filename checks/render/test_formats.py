@@ -121,6 +121,10 @@ class Several(Case):
         for name, R in every_kind().items():
             assert_allclose(table.B[table.report == name], R.to_frame().B)
 
+    def test_an_undefined_gap_is_shown_as_unresolved(self):
+        row = self.rows([every_kind()["undefined"]])["1"]
+        self.assertEqual((row["H - B"], row["H against B"]), ("undefined", "unresolved"))
+
     def test_a_row_holds_no_number_but_its_own(self):
         R = every_kind()["tasks"]
         row = self.rows({"t": harmless(R)})["t: =paper WORD"]

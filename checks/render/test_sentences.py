@@ -55,9 +55,13 @@ class Claims(Case):
         for name, reading in itertools.product(("ready", "sweep", "judge"), READINGS):
             for style in ("text", "sentence"):
                 text = tn.format_report(claiming(name, reading=reading), style)
-                self.assertRegex(
-                    text, CLAIMS.get(reading, "No .* is resolved|gain .* is unresolved|cannot tell")
-                )
+                self.assertRegex(text, CLAIMS.get(reading, "No .* is resolved|cannot tell"))
+
+    def test_the_text_and_the_sentence_word_a_reading_alike(self):
+        for name, reading in itertools.product(("ready", "no intervals", "judge"), READINGS):
+            R = claiming(name, reading=reading)
+            finding = tn.format_report(R, "sentence").split(". ")[1].split(": ")[0]
+            self.assertIn(f"  {finding}.\n", tn.format_report(R))
 
     def test_a_gap_is_called_better_or_worse_only_if_it_is_resolved(self):
         for name, verdict, resolved in itertools.product(WITH_VERDICTS, RESOLVED, (True, False)):
