@@ -8,8 +8,6 @@ This module holds the public calls and the command's flags. `_two_numbers` does 
 imports what only some calls need where it is used, so that the command starts fast.
 """
 
-from __future__ import annotations
-
 import argparse
 import io
 import json
@@ -34,7 +32,7 @@ try:
     from _two_numbers.base.errors import InputError, listing, one_line, optional, require
     from _two_numbers.base.records import as_plain, as_strict, is_report, read_result
     from _two_numbers.base.result import Result
-    from _two_numbers.cli.arguments import Arguments, report_arguments, several
+    from _two_numbers.cli.arguments import report_arguments, several
     from _two_numbers.cli.judge_arguments import judge_arguments
     from _two_numbers.cli.outputs import check_outputs, write_outputs
     from _two_numbers.cli.parser import Parser, as_flags, float_list, vote_map
@@ -499,9 +497,7 @@ def _group_flags(parser: Parser, scanning: bool) -> None:
     add("--y", required=True, metavar="COLS", help="numbers, dates or classes: lat,lon")
     if scanning:
         add("--groups", required=True, metavar="COLS", help="the columns to try: 'a,b,c*'")
-        parser.set_defaults(
-            **dict.fromkeys(("group", "oracle", "levels", "parent", "task", "control"))
-        )
+        parser.set_defaults(group=None, oracle=None, levels=None, parent=None, task=None)
     else:
         parser.set_defaults(groups=None)
         add("--group", metavar="COLS", help="the group; state+county makes one key of two columns")
@@ -542,7 +538,9 @@ def _model_flags(parser: Parser, scanning: bool) -> None:
         "--features", action="extend", nargs="+", metavar="X", help="array files, or columns: 'x_*'"
     )
     add("--compare-axis", type=int, metavar="AXIS", help="the layer axis of a 3-D array")
-    if not scanning:
+    if scanning:
+        parser.set_defaults(control=None)
+    else:
         add("--control", metavar="NAME", help="the candidate that differences are taken from")
     add("--model", choices=MODELS, help="fit this to the features, not ridge readouts")
     add("--metric", choices=METRICS, metavar="NAME", help=f"{', '.join(METRICS)} (r2)")
@@ -591,12 +589,7 @@ def _common_flags(parser: Parser) -> None:
 
 def _parser(command: str) -> Parser:
     usage, description, examples = _HELP[command].split("\n\n")
-    parser = Parser(
-        prog=f"two-numbers {command}".strip(),
-        usage=usage,
-        description=description,
-        epilog=examples,
-    )
+    parser = Parser(f"two-numbers {command}".strip(), usage, description, examples)
     parser.add_argument("file", metavar="FILE", help="CSV, TSV, Parquet, .xlsx, JSON Lines, or -")
     parser.add_argument("--version", action="version", version=f"two-numbers {__version__}")
     if command == "judge":
@@ -608,22 +601,15 @@ def _parser(command: str) -> Parser:
     return parser
 
 
-def _analysis(
-    command: str, args: argparse.Namespace, arguments: Arguments
-) -> Callable[..., Report]:
-    if command:
-        return judge_report if command == "judge" else scan
-    if args.task:
-        return by_task
-    return compare if several(arguments.call) else report
-
-
 def _run(argv: list[str]) -> None:
     command = argv[0] if argv and argv[0] in _HELP else ""
     args = _parser(command).parse_args((argv[1:] if command else argv) or ["--help"])
     check_outputs(args)
     arguments = judge_arguments(args) if command == "judge" else report_arguments(args)
-    R = _analysis(command, args, arguments)(**arguments.call)
+    analysis: Callable[..., Report] = judge_report if command == "judge" else scan
+    if not command:
+        analysis = by_task if args.task else compare if several(arguments.call) else report
+    R = analysis(**arguments.call)
     for part in (R, R.get("selected", R)):
         part["dropped_rows"], part["notes"] = arguments.dropped, [*map(as_flags, part["notes"])]
         part["settings"] |= arguments.settings | {"command": argv}

@@ -1,7 +1,5 @@
 """Several layers, models or scores on one split, one baseline and the same resamples."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A baseline's scores, and one model against them. Every analysis goes through these."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Judges against picking the stronger model, on the votes that all of them retain."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any

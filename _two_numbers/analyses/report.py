@@ -1,7 +1,5 @@
 """One model, or the baseline alone, with everything that a report holds of it."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping
 from dataclasses import replace

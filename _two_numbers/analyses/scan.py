@@ -1,7 +1,5 @@
 """Each of many columns as the group, and all of them crossed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A call of `report`, `compare`, `scan` or `by_task`: its rows, split, metric and model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace

@@ -1,7 +1,5 @@
 """A benchmark: each task on its own rows, and every model's means over the tasks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

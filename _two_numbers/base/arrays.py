@@ -1,7 +1,5 @@
 """Array types, blocks of work, and sums by code."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

@@ -1,7 +1,5 @@
 """How bad input is refused, and the words that messages share."""
 
-from __future__ import annotations
-
 import importlib
 import itertools
 import re

@@ -1,9 +1,8 @@
 """How much memory this process may still take."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from _two_numbers.base.errors import require
@@ -18,32 +17,25 @@ _CGROUP_FILES = {
 }
 
 
-def _room_in_cgroup(folder: Path, controller: str) -> int | None:
-    """The bytes left under one cgroup's cap, if it has one. Cached files give way, so are free."""
-    cap, usage, prefix = _CGROUP_FILES[controller]
-    try:
-        room = int((folder / cap).read_text()) - int((folder / usage).read_text())
-        statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-    except (OSError, ValueError):  # no such cgroup, or a cap of "max"
-        return None
-    cached = (statistics.get(prefix + key, 0) for key in ("active_file", "inactive_file"))
-    return room + sum(map(int, cached))
-
-
 def _cgroup_rooms() -> Iterator[int]:
-    """The room in this process's cgroups and their ancestors. A container sees its own as root."""
-    try:
+    """The bytes left in this process's cgroups and their ancestors. Cached files count as free.
+
+    A container sees its own cgroup as the root.
+    """
+    memberships = []
+    with suppress(OSError):
         memberships = _MEMBERSHIPS.read_text().splitlines()
-    except OSError:
-        return
     for line in memberships:
         _, controllers, name = line.split(":", 2)
         own = Path(name.lstrip("/"))
         for controller in _CGROUP_FILES.keys() & controllers.split(","):
-            for group in (own, *own.parents):
-                room = _room_in_cgroup(_CGROUPS / controller / group, controller)
-                if room is not None:
-                    yield room
+            cap, usage, prefix = _CGROUP_FILES[controller]
+            for folder in (_CGROUPS / controller / group for group in (own, *own.parents)):
+                with suppress(OSError, ValueError):  # no such cgroup, or a cap of "max"
+                    room = int((folder / cap).read_text()) - int((folder / usage).read_text())
+                    stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    cached = (stats.get(prefix + k, 0) for k in ("active_file", "inactive_file"))
+                    yield room + sum(map(int, cached))
 
 
 def _rooms() -> Iterator[tuple[int, str]]:

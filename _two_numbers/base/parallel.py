@@ -1,7 +1,5 @@
 """Progress bars and work spread through joblib."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager

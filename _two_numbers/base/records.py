@@ -1,7 +1,5 @@
 """A result as the documented dict and as JSON, and such a dict of any release as a result."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, fields, is_dataclass, replace
@@ -38,23 +36,19 @@ def keyed_fields(part: Any) -> Iterator[tuple[Field[Any], Any]]:
 # ---- Writing -------------------------------------------------------------------------------------
 
 
-def _estimate_keys(field: Field[Any], estimate: Estimate) -> Iterator[tuple[str, Any]]:
-    yield field.name, estimate.value
-    if estimate.interval:
-        yield interval_key(field, estimate.over_rows), estimate.interval
-    if estimate.undefined:
-        yield field.metadata["undefined"], estimate.undefined
-    if estimate.undefined_share is not None:
-        yield field.metadata["undefined_share"], estimate.undefined_share
-
-
 def keyed_values(part: Any) -> Iterator[tuple[str, Any]]:
     """Yield each key of a result or a part, with what it holds."""
     for field, value in keyed_fields(part):
-        if isinstance(value, Estimate):
-            yield from _estimate_keys(field, value)
-        else:
+        if not isinstance(value, Estimate):
             yield field.name, value
+            continue
+        yield field.name, value.value
+        if value.interval:
+            yield interval_key(field, value.over_rows), value.interval
+        if value.undefined:
+            yield field.metadata["undefined"], value.undefined
+        if value.undefined_share is not None:
+            yield field.metadata["undefined_share"], value.undefined_share
 
 
 def as_plain(value: Any) -> Any:

@@ -1,7 +1,5 @@
 """Latitudes and longitudes: distances, unit vectors, and the seam at longitude 180."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from _two_numbers.base.arrays import Floats, Ints, sum_by

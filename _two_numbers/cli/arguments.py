@@ -1,14 +1,13 @@
 """The command's flags as the columns of a call."""
 
-from __future__ import annotations
-
 import argparse
 import fnmatch
 import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,6 @@ from _two_numbers.inputs.columns import (
     spelling,
 )
 from _two_numbers.inputs.features import ARRAY_SUFFIXES, Stored, load_array
-from _two_numbers.inputs.files.formats import blanks
 from _two_numbers.inputs.files.headers import FileOptions, header_key
 from _two_numbers.inputs.files.table import Table
 from _two_numbers.inputs.groupings import MANY_NUMBERS, oracle_labels
@@ -46,28 +44,22 @@ class Arguments:
     settings: Numbers = field(default_factory=dict)
 
 
-def _refuse_total_row(column: pd.Series) -> None:
-    last = column.iloc[-1:]
-    if spelling(last.iloc[0]) in ("total", "totals", "grand total", "sum"):
-        alone = (column == last.iloc[0]).sum() == 1
-        reject([alone], last, "{} looks like a total row; delete it or pass --labels exact")
-
-
 def complete_rows(table: Table, needed: Mapping[str, Any]) -> tuple[Mask, Numbers]:
     """The rows that have everything needed, and how many were dropped for each first cause."""
     keep, dropped = np.ones(len(table.frame), bool), {}
     frames = {what: pd.DataFrame(values) for what, values in needed.items()}
     for what, frame in frames.items():
-        for name, blank in zip(frame.columns, blanks(frame)):
+        for name, blank in zip(frame.columns, frame.isna().to_numpy(bool).T):
             cause = f"no {what}" if frame.shape[1] == 1 else f"no {what} in column {name!r}"
             if count := int(np.sum(keep & blank)):
                 dropped[cause] = count
             keep &= ~blank
     require(keep.any(), f"no row is complete: {dropped or 'the table is empty'}")
     if keep[-1] and table.reading.match != "exact":
-        for frame in frames.values():
-            for column in columns_of(frame):
-                _refuse_total_row(column)
+        ask = "{} looks like a total row; delete it or pass --labels exact"
+        for column in (column for frame in frames.values() for column in columns_of(frame)):
+            if spelling(last := column.iloc[-1]) in ("total", "totals", "grand total", "sum"):
+                reject([(column == last).sum() == 1], column.iloc[-1:], ask)
     return keep, dropped
 
 
@@ -93,9 +85,7 @@ def _numbered_in_order(paths: list[str]) -> list[str]:
 def feature_files(args: argparse.Namespace) -> list[Path]:
     """The array files in --features, in the order given."""
     specs = getattr(args, "features", None) or []
-    files = [
-        spec for spec in specs if spec.lower().endswith((*ARRAY_SUFFIXES, ".safetensors", ".h5"))
-    ]
+    files = [spec for spec in specs if spec.lower().endswith((*ARRAY_SUFFIXES, ".h5"))]
     require(len(files) in (0, len(specs)), "--features takes array files or columns, not both")
     listed = [
         part for spec in files for part in ([spec] if Path(spec).exists() else spec.split(","))
@@ -163,10 +153,6 @@ def _value_columns(
     return list(dict.fromkeys(names))
 
 
-def _wants_classes(args: argparse.Namespace) -> bool:
-    return asks_for_classes(args.metric, is_classifier(args.model))
-
-
 def _candidates(
     table: Table,
     specs: list[str],
@@ -186,12 +172,8 @@ def _candidates(
     if len(specs) == 1 and kind.splits_into_models(target, len(names), zero_shot):
         models = {name: [name] for name in names}
     taken.update(names)
-    frames = {
-        model: pd.DataFrame(
-            {name: table.values(name, kind.has_classes and not zero_shot) for name in columns}
-        )
-        for model, columns in models.items()
-    }
+    read = partial(table.values, classes=kind.has_classes and not zero_shot)
+    frames = {model: pd.DataFrame({n: read(n) for n in names}) for model, names in models.items()}
     return frames if len(frames) > 1 else frames[specs[0]]
 
 
@@ -241,10 +223,10 @@ def _model_columns(
     return found | ({"X": as_finite(found["X"], "feature")} if "X" in found else {})
 
 
-def _essentials(args: argparse.Namespace, table: Table, fold: str | None) -> Numbers:
+def _essentials(args: argparse.Namespace, table: Table, fold: str | None, classes: bool) -> Numbers:
     """The columns without which a row is left out: its target, its group and its split."""
     split = args.test or args.train
-    read = table.classes if _wants_classes(args) else table.values
+    read = table.classes if classes else table.values
     targets = [read(name) for name in table.names(args.y, ",")]
     test = table.test_rows(split, args.test_value, bool(args.test)) if split else None
     needed = {
@@ -279,29 +261,18 @@ def _complete_table(
 ) -> tuple[Table, Numbers, Mask, Numbers]:
     """The table's complete rows, their essential columns, which rows those are, and the others."""
     split = args.test or args.train
+    classes = asks_for_classes(args.metric, is_classifier(args.model))
     labels = [args.group, args.groups, args.crossed, args.task, args.parent, args.clusters]
-    labels += [args.levels, split, fold, args.y if _wants_classes(args) else None]
+    labels += [args.levels, split, fold, args.y if classes else None]
     values = [args.y, args.covariates, args.groups, *args.pred, *args.score, *features]
     table = Table.read(args.file, reading_of(args, filter(None, labels), filter(None, values)))
-    needed = _essentials(args, table, fold)
+    needed = _essentials(args, table, fold, classes)
     keep, dropped = complete_rows(table, needed)
     if dropped:
         table, needed = table.take(keep), {name: column[keep] for name, column in needed.items()}
         one_sided = split and needed["split flag"].nunique() < 2
         require(not one_sided, f"only one side of the split remains; {left_out(dropped)}")
     return table, needed, keep, dropped
-
-
-def _groups_and_levels(args: argparse.Namespace, table: Table, needed: Numbers) -> Numbers:
-    grids = {
-        f"{width:g}-wide grid": oracle_labels(needed["target"], width)
-        for width in args.oracle or []
-    }
-    g = needed["group"] if args.group else pd.Series(grids.pop(next(iter(grids))), name="grid")
-    return {
-        "g": g,
-        "levels": {spec: table.labels(spec) for spec in table.specs(args.levels)} | grids,
-    }
 
 
 def report_arguments(args: argparse.Namespace) -> Arguments:
@@ -320,12 +291,9 @@ def report_arguments(args: argparse.Namespace) -> Arguments:
         f"the row numbers in {table.name} are shuffled, so its rows cannot be paired with those "
         "of --features; save it as JSON Lines or CSV, in the order of the features",
     )
-    call = given_flags(
-        args, *(option.name for option in fields(Options)), "progress", "n_jobs", "model"
-    )
-    call |= {
-        name: table.labels(spec) for name, spec in given_flags(args, "parent", "clusters").items()
-    }
+    call = given_flags(args, *vars(Options()), "progress", "n_jobs", "model")
+    for name, spec in given_flags(args, "parent", "clusters").items():
+        call[name] = table.labels(spec)
     call |= {"y": needed["target"], "crossed": needed.get("crossed label")}
     call["folds"] = needed["fold"] if fold else args.folds and int(args.folds)
     call["train"] = needed["split flag"] == 0 if split else None
@@ -333,7 +301,11 @@ def report_arguments(args: argparse.Namespace) -> Arguments:
     if files:
         call["X"] = _stored_features(files, args.compare_axis, keep)
     if not args.groups:
-        call |= _groups_and_levels(args, table, needed)
+        grids = {f"{w:g}-wide grid": oracle_labels(needed["target"], w) for w in args.oracle or []}
+        call["g"] = needed.get("group")
+        if not args.group:
+            call["g"] = pd.Series(grids.pop(next(iter(grids))), name="grid")
+        call["levels"] = {spec: table.labels(spec) for spec in table.specs(args.levels)} | grids
     if args.headline:
         call["headline"] = _published(args)
     if args.task:
@@ -348,6 +320,5 @@ def report_arguments(args: argparse.Namespace) -> Arguments:
 
 def several(call: Numbers) -> Mapping[Any, Any]:
     """The candidates of a call, if it has several."""
-    return next(
-        (call[key] for key in ("X", "score", "pred") if isinstance(call.get(key), dict)), {}
-    )
+    models = map(call.get, ("X", "score", "pred"))
+    return next((each for each in models if isinstance(each, dict)), {})

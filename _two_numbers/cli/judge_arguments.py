@@ -1,7 +1,5 @@
 """The judge command's flags as the columns of a call."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Sequence
 
@@ -13,6 +11,7 @@ from _two_numbers.base.errors import counted, left_out, listing, require
 from _two_numbers.cli.arguments import Arguments, complete_rows, given_flags, reading_of
 from _two_numbers.inputs.columns import columns_of, reject
 from _two_numbers.inputs.files.table import Table
+from _two_numbers.inputs.options import Sampling
 from _two_numbers.inputs.votes import both_orders, read_margins, read_shares
 
 _Keys = dict[str, pd.DataFrame]
@@ -24,8 +23,7 @@ def _vote_keys(args: argparse.Namespace, tables: list[Table]) -> list[_Keys]:
     found: list[_Keys] = [{} for _ in tables]
     for keys, table in zip(found, tables):
         numbered = "model_a" not in table.headers and "model_1" in table.headers
-        sides = {"model_a": "model_1", "model_b": "model_2"}
-        specs = {side: other if numbered else side for side, other in sides.items()}
+        specs = dict(zip(_SIDES, ("model_1", "model_2") if numbered else _SIDES))
         specs |= given_flags(args, "model_a", "model_b", "question", "turn")
         for key, spec in specs.items():
             keys[key] = pd.concat([table.identifiers(name) for name in table.names(spec)], axis=1)
@@ -118,9 +116,7 @@ def judge_arguments(args: argparse.Namespace) -> Arguments:
         require(len(names) == 2, "--scores joins two columns with a plus, as in score_a+score_b")
         return pd.concat([judged.values(name) for name in names], axis=1)
 
-    call = keys[0] | given_flags(
-        args, "votes", "swapped", "n_boot", "seed", "intervals", "confidence"
-    )
+    call = keys[0] | given_flags(args, "votes", "swapped", *vars(Sampling()))
     call["human"] = votes(table, args.human)
     call["judge"] = {spec: votes(judged, spec) for spec in judged.specs(args.judge)}
     call["scores"] = {spec: scores(spec) for spec in judged.specs(args.scores)}

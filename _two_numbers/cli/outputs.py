@@ -1,7 +1,5 @@
 """What the command prints, and its output files."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import os

@@ -1,7 +1,5 @@
 """How the command's flags are parsed, and how messages name them."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from typing import Any, NoReturn
@@ -21,9 +19,9 @@ class _Once(argparse.Action):
 class Parser(argparse.ArgumentParser):
     """A parser whose flags are given once and in full, and whose errors are `InputError`."""
 
-    def __init__(self, **texts: Any) -> None:
+    def __init__(self, prog: str, usage: str, description: str, epilog: str) -> None:
         raw = argparse.RawDescriptionHelpFormatter
-        super().__init__(formatter_class=raw, allow_abbrev=False, **texts)
+        super().__init__(prog, usage, description, epilog, formatter_class=raw, allow_abbrev=False)
         self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:

@@ -1,7 +1,5 @@
 """Each candidate's fit on every fold, made here or by workers."""
 
-from __future__ import annotations
-
 import itertools
 import os
 from collections.abc import Iterator

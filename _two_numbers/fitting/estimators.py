@@ -1,7 +1,5 @@
 """A scikit-learn estimator, alone and together with the group, for one fold."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 from collections.abc import Callable
@@ -11,14 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import (
-    ALL,
-    Floats,
-    Ints,
-    count_rows,
-    take_rows,
-    without_rounding,
-)
+from _two_numbers.base.arrays import ALL, Floats, Ints, count_rows, take_rows, without_rounding
 from _two_numbers.base.errors import InputError, listing, require
 from _two_numbers.base.result import Choices
 from _two_numbers.fitting.least_squares import share_left, slopes
@@ -98,9 +89,7 @@ def _as_given(X: Any, n_rows: int) -> Any:
     """Features as the model is to get them. Only files and tensors need opening."""
     if isinstance(X, (str, os.PathLike, Stored)):
         features = open_features(X, n_rows)
-        return (
-            features.data[features.rows] if hasattr(features.data, "tocsr") else features.read(ALL)
-        )
+        return features.data[features.rows] if features.is_sparse else features.read(ALL)
     X = as_dense(X) if is_tensor(X) else X
     found = count_rows(X)
     require(found == n_rows, f"`X` has {found:,} rows, not {n_rows:,}")
@@ -117,51 +106,44 @@ def _fitted(model: Any, X: Any, y: Any, rows: Ints) -> Any:
 # ---- A regressor ---------------------------------------------------------------------------------
 
 
-class _Regression:
-    """The two steps that a regressor can add to the baseline, from `fit` to `held` rows."""
+def _predictor(model: Any, X: Any, values: Floats, fit: Ints) -> Callable[[Ints], Floats]:
+    fitted = _fitted(model, X, values[:, 0] if values.shape[1] == 1 else values, fit)
 
-    def __init__(self, model: Any, X: Any, training: Training, fit: Ints, held: Ints) -> None:
-        self.model, self.X, self.training, self.fit, self.held = model, X, training, fit, held
+    def predict(rows: Ints) -> Floats:
+        found = np.asarray(fitted.predict(take_rows(X, rows)), float)
+        if not np.isfinite(found).all():
+            raise ValueError("its predictions are not finite")
+        return found.reshape(len(rows), values.shape[1])
 
-    def _train(self, values: Floats) -> Callable[[Ints], Floats]:
-        fitted = _fitted(
-            self.model, self.X, values[:, 0] if values.shape[1] == 1 else values, self.fit
-        )
-
-        def predict(rows: Ints) -> Floats:
-            found = np.asarray(fitted.predict(take_rows(self.X, rows)), float)
-            if not np.isfinite(found).all():
-                raise ValueError("its predictions are not finite")
-            return found.reshape(len(rows), values.shape[1])
-
-        return predict
-
-    def own(self) -> tuple[Floats, Floats]:
-        """The model's predictions, and those less the baseline of its training predictions."""
-        predict = self._train(self.training.y[self.fit])
-        alone, trained = predict(self.held), predict(self.fit)
-        centres = expected(self.training.design, trained, self.fit, self.held)
-        return alone, without_rounding(alone - centres, trained)
-
-    def on_residuals(self) -> Floats:
-        return self._train(self.training.residuals(self.fit))(self.held)
+    return predict
 
 
 def _regress(model: Any, X: Any, training: Training) -> Fit:
-    fit, loss = training.fold.fit, training.target.loss
+    """Add the better of two steps to the baseline: the model centred, or a model of residuals."""
+
+    def own(fit: Ints, held: Ints) -> tuple[Floats, Floats]:
+        """The model's predictions, and those less the baseline of its training predictions."""
+        predict = _predictor(model, X, training.y[fit], fit)
+        alone, trained = predict(held), predict(fit)
+        centres = expected(training.design, trained, fit, held)
+        return alone, without_rounding(alone - centres, trained)
+
+    def on_residuals(fit: Ints, held: Ints) -> Floats:
+        return _predictor(model, X, training.residuals(fit), fit)(held)
+
+    fit, held, loss = training.fold.fit, training.fold.held, training.target.loss
     trial = training.inner_folds(fit) == 0
-    inner = _Regression(model, X, training, fit[~trial], fit[trial])
-    error = training.y[inner.held] - training.expected(inner.fit, inner.held)
-    steps = {"centred": inner.own()[1]}
+    inner = fit[~trial], fit[trial]
+    error = training.y[fit[trial]] - training.expected(*inner)
+    steps = {"centred": own(*inner)[1]}
     # A model of counts or of logs cannot be fitted to negative residuals.
     with suppress(ValueError), np.errstate(invalid="ignore"):
-        steps["residuals"] = inner.on_residuals()
+        steps["residuals"] = on_residuals(*inner)
     weights = {name: np.maximum(slopes(step, error, loss), 0) for name, step in steps.items()}
     errors = {name: share_left(error, weights[name] * step, loss) for name, step in steps.items()}
     best = min(errors, key=errors.__getitem__)
-    outer = _Regression(model, X, training, fit, training.fold.held)
-    alone, centred = outer.own()
-    step = centred if best == "centred" else outer.on_residuals()
+    alone, centred = own(fit, held)
+    step = centred if best == "centred" else on_residuals(fit, held)
     choices = Choices(combination=best, weights=weights[best])
     return Fit(alone, weights[best] * step, errors[best], choices)
 

@@ -1,7 +1,5 @@
 """Least squares on group intercepts and covariates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

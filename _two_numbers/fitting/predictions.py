@@ -1,7 +1,5 @@
 """A model's columns of the held-out table."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal

@@ -3,8 +3,6 @@
 Each takes a design, the target on the rows `fit`, those rows, and the rows to predict.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """A zero-shot score together with the group, for one fold."""
 
-from __future__ import annotations
-
 from _two_numbers.base.arrays import Floats, without_rounding
 from _two_numbers.base.result import Choices
 from _two_numbers.fitting.least_squares import LeastSquares, share_left, slopes

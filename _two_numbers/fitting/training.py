@@ -1,7 +1,5 @@
 """What a fit is given for one fold, and what it gives back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

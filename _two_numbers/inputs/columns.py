@@ -126,11 +126,9 @@ def as_frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
         return frame
     if frame.shape[1] == 1:
         return frame.set_axis([name], axis=1)
-    return (
-        frame.add_prefix(name)
-        if is_numbered(frame)
-        else frame.set_axis([str(column) for column in frame.columns], axis=1)
-    )
+    if is_numbered(frame):
+        return frame.add_prefix(name)
+    return frame.set_axis([str(column) for column in frame.columns], axis=1)
 
 
 def is_numbered(frame: pd.DataFrame) -> bool:
@@ -140,6 +138,12 @@ def is_numbered(frame: pd.DataFrame) -> bool:
 
 def columns_of(frame: pd.DataFrame) -> list[pd.Series]:
     return [column for _, column in frame.items()]
+
+
+def map_distinct(column: pd.Series, convert: Callable[[Any], Any], missing: Any) -> NDArray[Any]:
+    """Convert a column's cells, each distinct value once."""
+    codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
+    return np.array([*map(convert, distinct.tolist()), missing], object)[codes]
 
 
 def reject(bad: Any, column: pd.Series, problem: str) -> None:

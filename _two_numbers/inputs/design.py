@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -57,7 +58,7 @@ class Design:
         )
 
 
-def with_parents(design: Design, groups: Labels, parent: Labels) -> Design:
+def _with_parents(design: Design, groups: Labels, parent: Labels) -> Design:
     labelled = parent.codes >= 0
     codes, parents = groups.codes[labelled], parent.codes[labelled]
     require(labelled.any(), "`parent` holds no labels")
@@ -72,7 +73,7 @@ def with_parents(design: Design, groups: Labels, parent: Labels) -> Design:
     return replace(design, parents=table)
 
 
-def with_crossed(design: Design, frame: pd.DataFrame) -> Design:
+def _with_crossed(design: Design, frame: pd.DataFrame) -> Design:
     crossed = tuple(as_labels(column, "crossed").codes for column in columns_of(frame))
     lone = [name for name, codes in zip(frame, crossed) if codes.max() + 1 == len(frame)]
     require(
@@ -99,7 +100,7 @@ def _dummies(labels: Labels) -> Floats:
     return one_hot(labels.codes, len(labels.names), what, "pass it as `crossed`")
 
 
-def with_covariates(design: Design, frame: pd.DataFrame) -> Design:
+def _with_covariates(design: Design, frame: pd.DataFrame) -> Design:
     factors, amounts, parts = [], [], []
     for column in columns_of(frame):
         if kind_of(column) == "labels":
@@ -115,12 +116,19 @@ def with_covariates(design: Design, frame: pd.DataFrame) -> Design:
     return replace(design, covariates=matrix, factors=tuple(factors), amounts=tuple(amounts))
 
 
+def read_design(groups: Labels, columns: Mapping[str, pd.DataFrame]) -> Design:
+    """From the groups, and those of a call's other arguments that were given."""
+    design = Design.of(groups.codes)
+    if "parent" in columns:
+        parent = as_labels(columns["parent"], "parent", complete=False)
+        design = _with_parents(design, groups, parent)
+    if "covariates" in columns:
+        design = _with_covariates(design, columns["covariates"])
+    return _with_crossed(design, columns["crossed"]) if "crossed" in columns else design
+
+
 def covariate_notes(frame: pd.DataFrame) -> list[str]:
     """A sentence on the covariates that were read as amounts and could be codes for labels."""
     coded = [column.name for column in columns_of(frame) if count_of_codes(column) > 2]
-    if not coded:
-        return []
-    return [
-        f"The whole numbers in {listing(coded)} were read as amounts; "
-        "if they are labels, pass them as `crossed`."
-    ]
+    note = f"The whole numbers in {listing(coded)} were read as amounts; "
+    return [note + "if they are labels, pass them as `crossed`."] if coded else []

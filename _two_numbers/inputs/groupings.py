@@ -1,7 +1,5 @@
 """Groups that are cut from numbers: the columns of a scan, and resolution oracles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

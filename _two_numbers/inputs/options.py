@@ -1,7 +1,5 @@
 """The options that are not data, with their defaults."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any

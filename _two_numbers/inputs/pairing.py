@@ -5,8 +5,6 @@ the order does. A name that only resembles a label decides nothing: where it spe
 order, the predictions are refused.
 """
 
-from __future__ import annotations
-
 import itertools
 import os
 import re

@@ -1,23 +1,13 @@
 """A call's split as partitions into folds, checked against its rows."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 
 from _two_numbers.base.errors import listing, require
+from _two_numbers.inputs import splits
 from _two_numbers.inputs.options import Options, check_count
 from _two_numbers.inputs.rows import Rows
-from _two_numbers.inputs.splits import (
-    INNER_FOLDS,
-    Fold,
-    Partition,
-    deal,
-    holds_index_pairs,
-    is_splitter,
-    paired_partitions,
-    splitter_partitions,
-)
+from _two_numbers.inputs.splits import INNER_FOLDS, Fold, Partition
 
 
 def _from_splitter(rows: Rows) -> list[Partition]:
@@ -28,10 +18,10 @@ def _from_splitter(rows: Rows) -> list[Partition]:
     has_rows = isinstance(X, (np.ndarray, pd.DataFrame)) and len(X) == len(rows)
     units = (rows.clusters or rows.groups).original
     arguments = (rows.fold_rule, X if has_rows else np.zeros((len(rows), 1)), y, units)
-    partitions = splitter_partitions(*arguments)
+    partitions = splits.splitter_partitions(*arguments)
     if rows.pred:
         require(
-            np.array_equal(partitions[0].held, splitter_partitions(*arguments)[0].held),
+            np.array_equal(partitions[0].held, splits.splitter_partitions(*arguments)[0].held),
             "this splitter shuffles anew at each call, so these are not the folds that made "
             "`pred`; give it a whole-number random_state, or pass the fold labels that made it",
         )
@@ -44,7 +34,7 @@ def _at_random(rows: Rows, options: Options) -> list[Partition]:
     n_units = len(clusters.names) if clusters else len(rows)
     require(count <= n_units, f"`folds` exceeds the {n_units:,} rows or clusters to share out")
     rng, units = np.random.default_rng(options.seed), clusters.codes if clusters else None
-    dealt = (deal(len(rows), count, rng, units) for _ in range(options.repeats))
+    dealt = (splits.deal(len(rows), count, rng, units) for _ in range(options.repeats))
     return [Partition.of(fold, np.arange(count)) for fold in dealt]
 
 
@@ -68,10 +58,10 @@ def read_partitions(rows: Rows, options: Options) -> list[Partition]:
     """One partition, or several for repeated folds."""
     if rows.partition:
         partitions = [rows.partition]
-    elif is_splitter(rows.fold_rule):
+    elif splits.is_splitter(rows.fold_rule):
         partitions = _from_splitter(rows)
-    elif holds_index_pairs(rows.fold_rule):
-        partitions = paired_partitions(rows.fold_rule, len(rows))
+    elif splits.holds_index_pairs(rows.fold_rule):
+        partitions = splits.paired_partitions(rows.fold_rule, len(rows))
     else:
         partitions = _at_random(rows, options)
     first = partitions[0]

@@ -1,22 +1,13 @@
 """A benchmark's table of published scores."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from _two_numbers.base.errors import listing, require
-from _two_numbers.inputs.columns import (
-    as_frame,
-    as_numbers,
-    columns_of,
-    kind_of,
-    reject,
-    spelling,
-)
+from _two_numbers.inputs.columns import as_frame, as_numbers, columns_of, kind_of, reject, spelling
 
 
 def _as_table(headline: Any) -> pd.DataFrame:
@@ -36,10 +27,6 @@ def _as_table(headline: Any) -> pd.DataFrame:
     return headline.reset_index(allow_duplicates=True) if has_index else headline
 
 
-def _hits(names: Iterable[Any], keys: Mapping[str, Any]) -> int:
-    return len(keys.keys() & set(map(spelling, names)))
-
-
 def _is_remark(column: pd.Series) -> bool:
     """Whether a column is text through and through, rather than scores with a typo."""
     return kind_of(column) == "labels" and not column.astype(str).str.match(r"\W?\d").all()
@@ -48,8 +35,9 @@ def _is_remark(column: pd.Series) -> bool:
 def _by_task(table: pd.DataFrame, keys: Mapping[str, Any]) -> tuple[pd.Series, list[pd.Series]]:
     """The column that names the tasks, and the others. A table of a row a model is turned."""
     columns = columns_of(table)
-    hits = [0 if c.dtype.kind == "f" else _hits(c.astype(str).unique(), keys) for c in columns]
-    if _hits(table.columns, keys) > max(hits):
+    cells = [() if c.dtype.kind == "f" else c.astype(str).unique() for c in columns]
+    in_header, *hits = (len(keys.keys() & map(spelling, names)) for names in (table, *cells))
+    if in_header > max(hits):
         names = next((column for column in columns if kind_of(column) == "labels"), columns[0])
         scores = [c for c in columns if c is not names and not _is_row_number(c)]
         scores = [c for c in scores if spelling(c.name) in keys or kind_of(c) != "labels"]

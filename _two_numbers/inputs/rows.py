@@ -15,24 +15,12 @@ import pandas as pd
 
 from _two_numbers.base.arrays import ALL, Floats, Ints, Mask, count_rows, take_rows
 from _two_numbers.base.errors import require
+from _two_numbers.inputs import splits
 from _two_numbers.inputs.columns import Labels, as_frame, as_labels, check_alignment, indexes_of
-from _two_numbers.inputs.design import (
-    Design,
-    covariate_notes,
-    with_covariates,
-    with_crossed,
-    with_parents,
-)
+from _two_numbers.inputs.design import Design, covariate_notes, read_design
 from _two_numbers.inputs.features import Stored
 from _two_numbers.inputs.outputs import Output
-from _two_numbers.inputs.splits import (
-    NOT_A_MASK,
-    Partition,
-    holds_index_pairs,
-    is_splitter,
-    labelled_partition,
-    training_mask,
-)
+from _two_numbers.inputs.splits import NOT_A_MASK, Partition
 from _two_numbers.inputs.targets import Classes, Target, target_kind
 
 COLUMNS = ("y", "g", "train", "folds", "clusters", "covariates", "crossed", "parent")
@@ -93,22 +81,14 @@ class Rows:
 
     @cached_property
     def design(self) -> Design:
-        design = Design.of(self.groups.codes)
-        if self.given("parent"):
-            parent = as_labels(self.columns["parent"], "parent", complete=False)
-            design = with_parents(design, self.groups, parent)
-        if self.given("covariates"):
-            design = with_covariates(design, self.columns["covariates"])
-        if self.given("crossed"):
-            design = with_crossed(design, self.columns["crossed"])
-        return design
+        return read_design(self.groups, self.columns)
 
     @cached_property
     def partition(self) -> Partition | None:
         """The split, if a column gives it."""
         if self.given("train"):
-            return Partition.of(-training_mask(self.columns["train"]).astype(np.intp))
-        return labelled_partition(self.columns["folds"]) if "folds" in self.columns else None
+            return Partition.of(-splits.training_mask(self.columns["train"]).astype(np.intp))
+        return splits.labelled_partition(self.columns["folds"]) if "folds" in self.columns else None
 
     @property
     def notes(self) -> list[str]:
@@ -178,7 +158,9 @@ def read_rows(
     y = as_frame(arguments["y"], "y")
     kind = target_kind(y, metric, classifier, zero_shot="score" in given)
     folds = given.get("folds")
-    is_rule = isinstance(folds, Number) or is_splitter(folds) or holds_index_pairs(folds)
+    is_rule = (
+        isinstance(folds, Number) or splits.is_splitter(folds) or splits.holds_index_pairs(folds)
+    )
     fold_rule = given.pop("folds") if is_rule else None
     columns = {"y": y, "g": as_frame(arguments["g"], "g", len(y))}
     if "train" in given:

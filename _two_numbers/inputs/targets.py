@@ -21,6 +21,7 @@ from _two_numbers.inputs.columns import (
     as_numbers,
     beyond_whole,
     kind_of,
+    map_distinct,
     one_hot,
     reject,
 )
@@ -28,14 +29,8 @@ from _two_numbers.inputs.outputs import Output, both_classes, class_scores
 from _two_numbers.inputs.pairing import class_of_column, pair_columns, words_of
 
 _RANKING_METRICS = ("auroc", "average_precision")
-CLASS_METRICS = (
-    "accuracy",
-    "log_loss",
-    "brier",
-    "f1_macro",
-    "balanced_accuracy",
-    *_RANKING_METRICS,
-)
+_LABEL_METRICS = ("accuracy", "balanced_accuracy", "f1_macro")
+CLASS_METRICS = (*_LABEL_METRICS, *_RANKING_METRICS, "log_loss", "brier")
 MAX_CLASSES = 1000
 _IDENTIFIERS = {"id", "code", "zip", "zipcode", "postcode", "fips", "geoid", "key"}
 
@@ -275,9 +270,7 @@ class Classes(Target):
         """The class that each value is, or -1."""
         names = enumerate(self.classes.names)
         lookup = {key: code for code, name in names for key in (name, str(name))}
-        given, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
-        found = [lookup.get(value, lookup.get(str(value), -1)) for value in distinct.tolist()]
-        return np.array([*found, -1])[given]
+        return map_distinct(column, lambda v: lookup.get(v, lookup.get(str(v), -1)), -1).astype(int)
 
     def _holds_labels(self, output: Output) -> bool:
         """Whether predictions are hard labels, rather than a number for each class."""

@@ -4,8 +4,6 @@ A vote is the share that goes to model A: 1, 0, 0.5 for a tie, or a graded share
 is a missing vote.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping, Sequence

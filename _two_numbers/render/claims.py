@@ -3,8 +3,6 @@
 Nothing here may call information absent, or sound as if a model carried over to unseen groups.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,12 +1,10 @@
 """All that a report says, in no format yet. Any of its strings may hold the user's own text."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(NamedTuple):
     label: str  # empty where the line above goes on
     text: str
 

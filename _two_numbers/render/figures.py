@@ -15,20 +15,8 @@ import numpy as np
 from _two_numbers.base.arrays import natural_order
 from _two_numbers.base.errors import one_line
 from _two_numbers.base.result import Estimate, Interval, Result
-from _two_numbers.render.words import (
-    Named,
-    baseline_name,
-    candidates_of,
-    columns_of,
-    digits,
-    judges_of,
-    levels_of,
-    metric_with_direction,
-    named,
-    settings_of,
-    strong_differs,
-    times_picked,
-)
+from _two_numbers.render import words
+from _two_numbers.render.words import Named, baseline_name, digits, named, settings_of
 
 
 class _Style(NamedTuple):
@@ -67,7 +55,7 @@ def _literal(label: str, width: int = 22) -> str:
 
 
 def _metric_label(result: Result) -> str:
-    return metric_with_direction(result).replace("R2", "R²")
+    return words.metric_with_direction(result).replace("R2", "R²")
 
 
 def _point(estimate: Estimate) -> Estimate:
@@ -125,7 +113,7 @@ def _score_panels(result: Result) -> Iterator[_Panel]:
         _Mark(f"B, {baseline_name(result)}", _point(B) if claim.verdict else B, _B),
     ]
     gaps = [_Mark("H − B", headline.gap, _H)]
-    if strong_differs(result):
+    if words.strong_differs(result):
         scores.append(_Mark("strong baseline", result.baselines.B_strong, _B))
         gaps.append(_Mark("H − strong", headline.gap_strong, _H))
     scores.append(_Mark("model with group", result.details.H_full, _FULL))
@@ -152,7 +140,7 @@ def _gain_panel(result: Result) -> _Panel:
 
 def _profile_panels(result: Result) -> Iterator[_Panel]:
     ratios, gains = [], []
-    for name, part in levels_of(result):
+    for name, part in words.levels_of(result):
         ratios.append(_Mark(name, part.level.error_ratio, _B))
         ratios.append(_Mark(name, part.level.error_ratio_group, _PART))
         ratios.append(_Mark(name, part.level.error_ratio_full, _FULL))
@@ -187,14 +175,14 @@ class _Sweep:
 
     @classmethod
     def of(cls, result: Result) -> _Sweep:
-        rows = candidates_of(result)
+        rows = words.candidates_of(result)
         control = rows.pop(0) if settings_of(result).control else None
         layers = [n if row.candidate.layer is None else str(row.candidate.layer) for n, row in rows]
         places = list(dict.fromkeys(layers))
         if result.models:
             places.sort(key=natural_order)
         selections = [result, *(result.models or {}).values()]
-        picks = {name for selection in selections for name in times_picked(result, selection)}
+        picks = {name for selection in selections for name in words.times_picked(result, selection)}
         sweep = cls({}, places, [], control)
         for (name, row), layer in zip(rows, layers):
             model = "" if row.candidate.model is None else str(row.candidate.model)
@@ -264,7 +252,7 @@ def _gap_and_gain_panels(rows: Named) -> Iterator[_Panel]:
 
 
 def _comparison_panels(result: Result) -> Iterator[_Panel]:
-    rows = candidates_of(result)
+    rows = words.candidates_of(result)
     has_layers = any(row.candidate.layer is not None for _, row in rows)
     if settings_of(result).features or has_layers or len(rows) > 12:
         sweep = _Sweep.of(result)
@@ -283,7 +271,7 @@ def _baselines_panel(result: Result, rows: Named) -> _Panel:
 
 
 def _scan_panels(result: Result) -> Iterator[_Panel]:
-    rows = columns_of(result)
+    rows = words.columns_of(result)
     if result.together and result.together.claim.verdict:
         scores = [_Mark("H, model", _point(result.together.headline.H), _H)]
         scores += [_Mark(name, _point(row.baselines.B), _B) for name, row in rows]
@@ -338,11 +326,11 @@ def _draw_quintiles(judges: Named, ax: Any) -> None:
 
 
 def _judge_panels(result: Result) -> Iterator[_Panel]:
-    judges, gaps = judges_of(result), []
+    judges, gaps = words.judges_of(result), []
     yield _Panel(2.6, partial(_draw_quintiles, judges))
     for name, judge in judges:
         gaps.append(_Mark(f"{name} − B", judge.headline.gap, _H))
-        if strong_differs(judge):
+        if words.strong_differs(judge):
             gaps.append(_Mark(f"{name} − strong", judge.headline.gap_strong, _H))
     yield _dot_panel("gap in agreement", gaps, zero=True)
 

@@ -1,7 +1,5 @@
 """A result as a document, and a document as text, Markdown, LaTeX or HTML."""
 
-from __future__ import annotations
-
 import html
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -49,12 +47,8 @@ def _document(result: Result) -> Document:
 # ---- Writers -------------------------------------------------------------------------------------
 
 
-def _body(block: Block) -> list[list[str]]:
-    return block.body if isinstance(block, Table) else [[line.label, line.text] for line in block]
-
-
 def _text(block: Block) -> str:
-    rows = [block.head, *block.body] if isinstance(block, Table) else _body(block)
+    rows: Sequence[Sequence[str]] = [block.head, *block.body] if isinstance(block, Table) else block
     widths = [max(len(cell) + 2 for cell in column) for column in zip(*rows)]
     widths[0] = max(widths[0], 9)
     lines = ("".join(cell.ljust(width) for cell, width in zip(row, widths)) for row in rows)
@@ -95,7 +89,8 @@ def _html(block: Block) -> str:
         escaped = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
         return "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in escaped)
 
-    rows = [cells("th", row[:1]) + cells("td", row[1:]) for row in _body(block)]
+    body = block.body if isinstance(block, Table) else block
+    rows = [cells("th", row[:1]) + cells("td", row[1:]) for row in body]
     if isinstance(block, Table):
         rows.insert(0, cells("th", block.head))
     return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"

@@ -1,7 +1,5 @@
 """A result as a data frame, and a frame as CSV."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any

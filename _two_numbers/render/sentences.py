@@ -1,7 +1,5 @@
 """A report in one or two sentences for a paper."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from _two_numbers.base.errors import counted, one_line

@@ -1,37 +1,13 @@
 """A report's tables, as cells of text that every format shares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from _two_numbers.base.result import (
-    EXCEEDS,
-    NOT_COMPUTED,
-    Candidate,
-    Estimate,
-    Headline,
-    Interval,
-    Result,
-    Scope,
-)
+from _two_numbers.base.result import EXCEEDS, Candidate, Estimate, Headline, Interval, Result, Scope
+from _two_numbers.render import words
 from _two_numbers.render.claims import standing
 from _two_numbers.render.document import Table
-from _two_numbers.render.words import (
-    Named,
-    baseline_name,
-    bracketed,
-    candidates_of,
-    columns_of,
-    judges_of,
-    level_name,
-    levels_of,
-    metric_name,
-    named,
-    settings_of,
-    shown,
-    strong_differs,
-)
+from _two_numbers.render.words import Named, metric_name, named, settings_of
 
 Value = Estimate | Interval | int | str | None
 Columns = dict[str, Callable[[Result], Value]]  # a heading, and what a row shows under it
@@ -44,22 +20,23 @@ _GAINS: Columns = {
 }
 
 
+def _is_given(value: Value) -> bool:
+    return value.computed if isinstance(value, Estimate) else value is not None
+
+
 def _cell(value: Value) -> str:
     if isinstance(value, Estimate):
-        return shown(value)
+        return words.shown(value)
     if isinstance(value, Interval):
-        return bracketed(value)
+        return words.bracketed(value)
     return f"{value:,}" if isinstance(value, int) else value or ""
 
 
 def _table(title: str, rows: Named, columns: Columns) -> Table:
     """A table of those columns for which any row has a value."""
-    kept = {
-        heading: value_of
-        for heading, value_of in columns.items()
-        if any(value_of(row) not in (None, NOT_COMPUTED) for _, row in rows)
-    }
-    body = [[name, *(_cell(value_of(row)) for value_of in kept.values())] for name, row in rows]
+    values = {heading: [value_of(row) for _, row in rows] for heading, value_of in columns.items()}
+    kept = {heading: column for heading, column in values.items() if any(map(_is_given, column))}
+    body = [[name, *map(_cell, cells)] for (name, _), *cells in zip(rows, *kept.values())]
     return Table([title, *kept], body)
 
 
@@ -69,7 +46,7 @@ def _score_columns(rows: Named, unit: str = "rows", suffix: str = "") -> Columns
         f"H{suffix}": lambda row: row.headline.H,
         f"B{suffix}": lambda row: row.baselines.B,
     }
-    if any(strong_differs(row) for _, row in rows):
+    if any(words.strong_differs(row) for _, row in rows):
         columns["strong B"] = lambda row: row.baselines.B_strong
     return columns | _GAP
 
@@ -95,12 +72,14 @@ def profile_tables(result: Result) -> list[Table]:
         "CPG over level": lambda row: row.level.CPG_fixed_predictions,
         "recalibrated": lambda row: row.details.CPG_recalibrated,
     }
-    tables = [_table("Level", levels_of(result), columns) for columns in (errors, gains)]
+    tables = [_table("Level", words.levels_of(result), columns) for columns in (errors, gains)]
     return [table for table in tables if len(table.head) > 1]
 
 
 def _report_tables(result: Result, title: str = "Group") -> list[Table]:
-    rows = [(level_name(baseline_name(result, settings_of(result).group), result), result)]
+    rows = [
+        (words.level_name(words.baseline_name(result, settings_of(result).group), result), result)
+    ]
     columns = _score_columns(rows, suffix=f" ({metric_name(result)})")
     columns["CPG"] = _GAINS["CPG"]
     columns["within cells"] = lambda row: row.gain.within_cell_part
@@ -118,14 +97,14 @@ def candidate_tables(result: Result) -> list[Table]:
     columns |= _GAINS
     columns[f"CPG vs {reference}"] = lambda row: row.candidate.CPG_vs_first
     columns["reading"] = columns.pop("reading")  # to the end
-    tables = [_table("Candidate", _first_as_reference(candidates_of(result)), columns)]
+    tables = [_table("Candidate", _first_as_reference(words.candidates_of(result)), columns)]
     if result.models:
         tables.append(_table("Selected, by model", named(result.models), columns))
     return tables
 
 
 def judge_table(result: Result) -> Table:
-    rows = _first_as_reference(judges_of(result))
+    rows = _first_as_reference(words.judges_of(result))
     columns = _score_columns(rows, unit="votes")
     columns["RDR"] = lambda row: row.headline.RDR
     columns |= _GAINS
@@ -138,7 +117,7 @@ def scan_table(result: Result) -> Table:
         "groups": lambda row: row.scope.n_groups_test,
         f"B ({metric_name(result)})": lambda row: row.baselines.B,
     }
-    return _table("Column", columns_of(result), columns | _GAP | _GAINS)
+    return _table("Column", words.columns_of(result), columns | _GAP | _GAINS)
 
 
 def benchmark_table(result: Result) -> Table:
@@ -148,7 +127,7 @@ def benchmark_table(result: Result) -> Table:
     baseline = Result(
         scope=Scope(n_tasks=result.scope.n_tasks), headline=Headline(H=result.baselines.B)
     )
-    rows.insert(n_ahead, (f"B: {baseline_name(result)} alone", baseline))
+    rows.insert(n_ahead, (f"B: {words.baseline_name(result)} alone", baseline))
     columns: Columns = {}
     if any(row.scope.n_tasks != result.scope.n_tasks for _, row in rows):
         columns["tasks"] = lambda row: row.scope.n_tasks
@@ -187,8 +166,13 @@ def _summary_parts(result: Result) -> Named:
     if result.selected:
         return [("", result.selected)]
     if result.kind == "judge":
-        return judges_of(result)
-    return columns_of(result) or candidates_of(result) or named(result.models) or [("", result)]
+        return words.judges_of(result)
+    return (
+        words.columns_of(result)
+        or words.candidates_of(result)
+        or named(result.models)
+        or [("", result)]
+    )
 
 
 def _with_shared(part: Result, result: Result) -> Result:

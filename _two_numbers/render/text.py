@@ -1,7 +1,5 @@
 """What a report shows on the screen: the conclusion first, then the numbers behind it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -9,25 +7,10 @@ import numpy as np
 
 from _two_numbers.base.errors import counted, left_out, listing
 from _two_numbers.base.result import EXCEEDS, MIN_GROUPS, Gain, Repeats, Result
-from _two_numbers.render import tables
+from _two_numbers.render import tables, words
 from _two_numbers.render.claims import word_claim
 from _two_numbers.render.document import Block, Line
-from _two_numbers.render.words import (
-    baseline_name,
-    bracketed,
-    confidence_level,
-    differs,
-    digits,
-    how_many,
-    judges_of,
-    loss_name,
-    metric_with_direction,
-    named,
-    settings_of,
-    shown,
-    strong_differs,
-    times_picked,
-)
+from _two_numbers.render.words import bracketed, digits, how_many, named, settings_of, shown
 
 # ---- Lines that several kinds share --------------------------------------------------------------
 
@@ -77,7 +60,7 @@ def _dropped_lines(result: Result) -> Iterator[Line]:
 
 
 def _strong_lines(part: Result, method: str) -> Iterator[Line]:
-    if strong_differs(part):
+    if words.strong_differs(part):
         text = f"{digits(part.baselines.B_strong.value)}  from the strong baseline, {method}"
         if part.claim.verdict:
             text += f"; H - strong B = {shown(part.headline.gap_strong, '+')}"
@@ -106,7 +89,7 @@ def _footer(result: Result, units: str) -> Iterator[Line]:
     yield from (Line("Note", note) for note in _notes(result))
     if settings.n_boot:
         kind = "percentile intervals" if settings.intervals == "percentile" else "intervals"
-        level = confidence_level(result)
+        level = words.confidence_level(result)
         yield Line("", f"Brackets: {level} {kind} over {units}, with predictions held fixed.")
 
 
@@ -166,10 +149,10 @@ def _scope_lines(result: Result) -> Iterator[Line]:
 
 
 def _score_lines(result: Result) -> Iterator[Line]:
-    baselines, metric = result.baselines, metric_with_direction(result)
+    baselines, metric = result.baselines, words.metric_with_direction(result)
     B, H, H_computed = baselines.B, result.headline.H, result.headline.H_computed
     group = "the resolution oracle" if result.scope.oracle else "the group"
-    source = baseline_name(result, group) if baselines.B_group.computed else f"{group} alone"
+    source = words.baseline_name(result, group) if baselines.B_group.computed else f"{group} alone"
     yield Line("B", B.undefined or f"{shown(B)}  {metric} from {source}")
     if baselines.B_group.computed:
         yield Line("", f"{digits(baselines.B_group.value)}  from {group} alone")
@@ -185,7 +168,7 @@ def _score_lines(result: Result) -> Iterator[Line]:
             ("B", baselines.B_pooled, baselines.B_folds),
             ("H", result.details.H_pooled, result.details.H_folds),
         )
-        if differs(pooled, mean)
+        if words.differs(pooled, mean)
     ]
     if averages:
         yield Line("Folds", "; ".join(averages))
@@ -205,7 +188,7 @@ def _gain_lines(result: Result) -> Iterator[Line]:
     if gain.CPG.undefined or not gain.CPG.computed:
         return
     remover = "the joint fit" if settings_of(result).readout == "joint" else "the model"
-    meaning = f"share of the baseline's {loss_name(result)} that {remover} removes"
+    meaning = f"share of the baseline's {words.loss_name(result)} that {remover} removes"
     yield Line("CPG", f"{shown(gain.CPG)}  {meaning}")
     if details.CPG_alone.computed:
         yield Line("", f"{shown(details.CPG_alone)}  for the model alone, without the group")
@@ -239,7 +222,7 @@ def _report(result: Result) -> Iterator[Block]:
 
 
 def _picks(result: Result, selection: Result) -> str:
-    picks = times_picked(result, selection)
+    picks = words.times_picked(result, selection)
     if picks.total() == 1:
         return next(iter(picks))
     return ", ".join(f"{name} ({counted(n, 'fold')})" for name, n in picks.most_common())
@@ -268,7 +251,7 @@ def _scan(result: Result) -> Iterator[Block]:
     settings, columns = settings_of(result), named(result.groupings)
     name, top = columns[0]
     B, H = top.baselines.B, top.headline.H
-    best = B.undefined or f"B = {shown(B)} in {metric_with_direction(result)}"
+    best = B.undefined or f"B = {shown(B)} in {words.metric_with_direction(result)}"
     lead = [
         Line("Top", f"{name}: {best}"),
         Line("", "It was picked on these rows, so its B is optimistic."),
@@ -282,7 +265,7 @@ def _scan(result: Result) -> Iterator[Block]:
         source = f"from {_model_name(result)}" if settings.headline is None else "as published"
         lines.append(Line("H", f"{digits(H.value)}  {source}"))
     if settings.covariates or settings.crossed:
-        lines.append(Line("B", f"from {baseline_name(result, 'each column')}"))
+        lines.append(Line("B", f"from {words.baseline_name(result, 'each column')}"))
     if any(column.scope.cut for _, column in columns):
         note = "A column marked (cut) holds many numbers, cut at training deciles."
         lines.append(Line("Note", note))
@@ -302,9 +285,9 @@ def _benchmark_lead(result: Result) -> Iterator[Line]:
         if ahead:
             verdict += f", and is exceeded by {len(ahead)} ({ahead.count(True)} resolved)"
         yield Line("Verdict", f"{verdict}.")
-    score = f"{shown(result.baselines.B)}  mean {metric_with_direction(result)}"
+    score = f"{shown(result.baselines.B)}  mean {words.metric_with_direction(result)}"
     tasks = how_many(result.scope.n_tasks, "task")
-    yield Line("B", f"{score} from {baseline_name(result)} alone, over {tasks}")
+    yield Line("B", f"{score} from {words.baseline_name(result)} alone, over {tasks}")
     yield from _strong_lines(result, "shrunken")
 
 
@@ -324,7 +307,7 @@ def _benchmark_lines(result: Result) -> Iterator[Line]:
     if any(model.task_counts.n_gain is not None for _, model in models):
         yield Line("", "Gains counts the tasks that read as a gain below the group.")
     for name, model in models:
-        if differs(model.headline.H_computed, model.headline.H):
+        if words.differs(model.headline.H_computed, model.headline.H):
             own = digits(model.headline.H_computed.value)
             yield Line("Note", f"{name}'s H is as published; its predictions give {own}.")
     for name, reason in (result.skipped or {}).items():
@@ -384,7 +367,7 @@ def _judges(result: Result) -> Iterator[Block]:
     if result.judges:
         yield tables.judge_table(result)
         yield scope
-        for name, judge in judges_of(result):
+        for name, judge in words.judges_of(result):
             heading = [Line("Judge", name), Line("", f"on its own: {judge.retention}")]
             yield [*heading, *_judge_lead(judge, result), *_judge_lines(judge)]
     else:

@@ -1,7 +1,5 @@
 """Numbers and names as every part of a report writes them."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence

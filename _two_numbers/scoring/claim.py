@@ -1,7 +1,5 @@
 """What may be claimed: of H against B, and of knowledge below the group."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Test rows that have an exact copy in training, which a model may have memorised."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """CPG: its split, its intervals and its variants."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Estimates with their intervals, from a statistic's draws."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

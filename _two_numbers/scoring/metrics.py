@@ -4,8 +4,6 @@ Each takes the target (rows, axes), predictions of the same shape, and the rows'
 are one-hot. A metric of several axes is the mean over them.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -61,6 +59,14 @@ def _pearson(y: Floats, predicted: Floats, strata: Ints) -> Sums:
 
     a, b = _from_typical(y), _from_typical(predicted)
     return Sums((_ones(y), a, a**2, b, b**2, a * b), finish)
+
+
+def _mae(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    return mean_of(np.abs(y - predicted))
+
+
+def _km(y: Floats, predicted: Floats, strata: Ints) -> Sums:
+    return mean_of(sphere.distance(y, predicted))
 
 
 def _chosen(predicted: Floats) -> Floats:
@@ -156,71 +162,36 @@ class Metric:
         return sorted(scores, key=lambda n: np.nan_to_num(-self.sign * scores[n].value, nan=np.inf))
 
 
-def _error(name: str, terms: Callable[[Floats, Floats], Sums], *scales: str) -> Metric:
-    return Metric(name, lambda y, p, strata: terms(y, p), scales, (0, math.inf), sign=-1)
+_error = partial(Metric, bounds=(0, math.inf), sign=-1)
+_correlation = partial(
+    Metric, bounds=(-1, 1), undefined="the target or the prediction is constant on the test rows"
+)
+_of_classes = partial(Metric, bounds=(0, 1), undefined="one class fills the test rows")
+_of_labels = partial(_of_classes, of_labels=True)
+_of_rankings = partial(_of_classes, scales=("means",), ranks_classes=True)
+_of_probabilities = partial(_error, scales=("shares",), needs_probabilities=True)
 
-
-def _correlation(name: str, statistic: Any, scale: str) -> Metric:
-    reason = "the target or the prediction is constant on the test rows"
-    return Metric(name, statistic, (scale,), (-1, 1), undefined=reason)
-
-
-def _of_labels(name: str, statistic: Any, *scales: str) -> Metric:
-    return Metric(name, statistic, scales, (0, 1), undefined=_ONE_CLASS, of_labels=True)
-
-
-def _of_rankings(name: str, precision: bool) -> Metric:
-    statistic = partial(_one_against_rest, precision=precision)
-    return Metric(name, statistic, ("means",), (0, 1), undefined=_ONE_CLASS, ranks_classes=True)
-
-
-_ONE_CLASS = "one class fills the test rows"
+_CONSTANT = "the target is constant on the test rows"
 _PRIORS = ("shares", "shares over root prior", "shares over prior")
+_ON_SPHERE = ("sphere medians", "sphere", "ranks")
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric(
-            "r2",
-            _r2,
-            ("means",),
-            (-math.inf, 1),
-            undefined="the target is constant on the test rows",
-        ),
-        _correlation("pearson", _pearson, "means"),
-        _correlation("spearman", _by_rows(ranks.spearman), "ranks"),
-        _correlation("kendall", ranks.kendall, "ranks"),
-        _error("mse", lambda y, p: mean_of((y - p) ** 2), "means"),
-        _error("rmse", lambda y, p: mean_of((y - p) ** 2, 0.5), "means"),
-        replace(
-            _error("mae", lambda y, p: mean_of(np.abs(y - p)), "ranks", "medians", "means"),
-            typical="median",
-        ),
-        replace(
-            _error(
-                "km",
-                lambda y, p: mean_of(sphere.distance(y, p)),
-                "sphere medians",
-                "sphere",
-                "ranks",
-            ),
-            typical="median",
-            bounds=(0, 20_016),
-        ),
-        _of_labels("accuracy", _accuracy, "shares"),
-        _of_labels("balanced_accuracy", _balanced_accuracy, "shares over prior"),
-        _of_labels("f1_macro", _f1_macro, *_PRIORS),
-        _of_rankings("auroc", precision=False),
-        _of_rankings("average_precision", precision=True),
-        Metric(
-            "log_loss",
-            _log_loss,
-            ("shares",),
-            (0, math.inf),
-            -1,
-            "strong",
-            needs_probabilities=True,
-        ),
-        Metric("brier", _brier, ("shares",), (0, 2), -1, needs_probabilities=True),
+        Metric("r2", _r2, ("means",), (-math.inf, 1), undefined=_CONSTANT),
+        _correlation("pearson", _pearson, ("means",)),
+        _correlation("spearman", _by_rows(ranks.spearman), ("ranks",)),
+        _correlation("kendall", ranks.kendall, ("ranks",)),
+        _error("mse", lambda y, p, strata: mean_of((y - p) ** 2), ("means",)),
+        _error("rmse", lambda y, p, strata: mean_of((y - p) ** 2, 0.5), ("means",)),
+        _error("mae", _mae, ("ranks", "medians", "means"), typical="median"),
+        _error("km", _km, _ON_SPHERE, bounds=(0, 20_016), typical="median"),
+        _of_labels("accuracy", _accuracy, ("shares",)),
+        _of_labels("balanced_accuracy", _balanced_accuracy, ("shares over prior",)),
+        _of_labels("f1_macro", _f1_macro, _PRIORS),
+        _of_rankings("auroc", partial(_one_against_rest, precision=False)),
+        _of_rankings("average_precision", partial(_one_against_rest, precision=True)),
+        _of_probabilities("log_loss", _log_loss, typical="strong"),
+        _of_probabilities("brier", _brier, bounds=(0, 2)),
     )
 }
 

@@ -1,7 +1,5 @@
 """The permutation test of association within cells."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Metrics of rank, under any counts of the rows, from a single sort."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from _two_numbers.base.arrays import Floats, Ints, column_dots, indicator, ratio, runs_of

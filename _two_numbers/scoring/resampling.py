@@ -11,10 +11,10 @@ import itertools
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -58,11 +58,8 @@ class Draws:
     def map(self, function: Callable[..., Any], *paired: Draws) -> Draws:
         """A function of this statistic, and of others on the same resamples."""
         both = (self, *paired)
-        return replace(
-            self,
-            estimate=float(function(*(np.float64(draws.estimate) for draws in both))),
-            resampled=function(*(draws.resampled for draws in both)),
-        )
+        estimate = float(function(*(np.float64(draws.estimate) for draws in both)))
+        return Draws(estimate, function(*(draws.resampled for draws in both)), self.jackknife)
 
     def constant(self, value: float) -> Draws:
         """A number without sampling error, to pair with these draws."""
@@ -85,10 +82,8 @@ def _draw_counts(rng: np.random.Generator, n_draws: int, n_units: int) -> Counts
     n_tiles, rest = divmod(n_units, 256)
     picks = rng.multinomial(n_units, np.append(np.full(n_tiles, 256), rest) / n_units, n_draws)
     tile_picks = picks[:, :-1].ravel()
-    tiles, starts = (
-        np.zeros((len(tile_picks), 256), np.uint8),
-        np.arange(0, 2**16, 256, dtype=np.uint16),
-    )
+    tiles = np.zeros((len(tile_picks), 256), np.uint8)
+    starts = np.arange(0, 2**16, 256, dtype=np.uint16)
     for part in blocks(len(tiles), 256):
         places = np.repeat(starts[: part.stop - part.start], tile_picks[part])
         places += rng.bit_generator.random_raw(len(places) // 8 + 1).view(np.uint8)[: len(places)]
@@ -107,21 +102,12 @@ def _thread_pools() -> Any:
 _ONE_POOL = threading.Lock()  # BLAS's thread count is global, so its changes must not interleave
 
 
-@contextmanager
-def _own_threads() -> Iterator[Any]:
-    """A pool of threads, with BLAS's held at one: they would compete even while idle."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ExitStack() as stack:
-        stack.enter_context(_ONE_POOL)
-        stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-        yield stack.enter_context(ThreadPoolExecutor(min(4, os.cpu_count() or 1)))
-
-
 def _spread_out(work: Callable[[Any], Any], batches: list[Any], threads: bool) -> list[Any]:
+    """In threads of our own, BLAS's are held at one: they would compete even while idle."""
     if not threads or len(batches) == 1:
         return [work(batch) for batch in batches]
-    with _own_threads() as pool:
+    one_thread = partial(_thread_pools().limit, limits=1, user_api="blas")
+    with _ONE_POOL, one_thread(), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         return list(pool.map(work, batches))
 
 
@@ -302,8 +288,9 @@ def resample(
     layout = _Units(np.zeros(n_rows, np.intp) if strata is None else strata, units)
     if not sampling.n_boot:
         return Draws(float(_whole(statistic, layout).mean()), np.empty(0))
-    if sampling.intervals == "calibrated" and isinstance(statistic, Sums):
-        return _delete_units(statistic, layout)
-    if sampling.intervals == "calibrated" and isinstance(statistic, Counted) and statistic.builtin:
-        return _delete_blocks(statistic, layout, sampling.seed)
+    if sampling.intervals == "calibrated":
+        if isinstance(statistic, Sums):
+            return _delete_units(statistic, layout)
+        if statistic.builtin:
+            return _delete_blocks(statistic, layout, sampling.seed)
     return _bootstrap(statistic, layout, sampling)

@@ -1,7 +1,5 @@
 """What is left of held-out columns once every term of the baseline is projected out."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Text with separators as a table."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools

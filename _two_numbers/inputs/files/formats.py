@@ -1,7 +1,5 @@
 """A file as a table."""
 
-from __future__ import annotations
-
 import importlib
 import io
 import json
@@ -14,9 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from _two_numbers.base.arrays import Mask
 from _two_numbers.base.errors import InputError, listing, optional, require
-from _two_numbers.inputs.columns import columns_of, to_pandas
+from _two_numbers.inputs.columns import to_pandas
 from _two_numbers.inputs.files.delimited import parse_delimited
 from _two_numbers.inputs.files.headers import HEADER_LINES, FileOptions, find_header
 
@@ -160,8 +157,3 @@ def parse(data: bytes, reading: FileOptions) -> Parsed:
         return _parse_json(data, decimal)
     notes: list[str] = []
     return Parsed(*parse_delimited(data, reading, notes), notes)
-
-
-def blanks(frame: pd.DataFrame) -> Mask:
-    """(columns, rows): where a value is missing."""
-    return np.array([column.isna() for column in columns_of(frame)], bool, ndmin=2)

@@ -1,23 +1,20 @@
 """The columns that the user asked for, and the header that names them."""
 
-from __future__ import annotations
-
 import csv
 import fnmatch
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from _two_numbers.base.arrays import Mask
 from _two_numbers.base.errors import InputError
-from _two_numbers.inputs.columns import spelling
+from _two_numbers.inputs.columns import map_distinct, spelling
 
 HEADER_LINES = 100  # how far down a header is looked for
 
@@ -83,11 +80,6 @@ def find_header(lines: list[str], wanted: set[str]) -> Header:
     return best
 
 
-def _as_keys(column: pd.Series) -> NDArray[np.object_]:
-    codes, distinct = pd.factorize(column)
-    return np.array([*map(header_key, distinct.tolist()), ""], object)[codes]
-
-
 def repeated_headers(frame: pd.DataFrame, wanted: set[str]) -> Mask:
     """The rows that are the header again, as in files that were appended to each other."""
     named = [(header_key(name), column) for name, column in frame.items() if header_key(name)]
@@ -95,11 +87,12 @@ def repeated_headers(frame: pd.DataFrame, wanted: set[str]) -> Mask:
     asked = [(key, column) for key, column in named if key in wanted and not key.isdecimal()]
     if not asked or any(column.dtype.kind in "biufM" for _, column in asked):
         return repeated
+    as_keys = partial(map_distinct, convert=header_key, missing="")
     # Labels have few distinct values, so they find the few rows worth a closer look quickly.
     labels = [(key, column) for key, column in asked if column.dtype == "category"] or asked
-    found = pd.DataFrame({key: _as_keys(column) for key, column in labels})
+    found = pd.DataFrame({key: as_keys(column) for key, column in labels})
     rows = np.flatnonzero((found == found.columns).any(axis=1) | found.isin(keys).all(axis=1))
-    cells = pd.DataFrame(np.column_stack([_as_keys(column.iloc[rows]) for _, column in named]))
+    cells = pd.DataFrame(np.column_stack([as_keys(column.iloc[rows]) for _, column in named]))
     in_place = (cells == keys).to_numpy()
     is_header = cells.isin(keys).all(axis=1).to_numpy() | (in_place.mean(1) > 0.5)
     differing = frame.index[rows[is_header & ~in_place.all(1)]]

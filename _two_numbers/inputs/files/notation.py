@@ -1,7 +1,5 @@
 """Numbers, dates and missing values as people write them."""
 
-from __future__ import annotations
-
 import re
 import string
 import unicodedata

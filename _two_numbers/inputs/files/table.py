@@ -8,7 +8,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,16 +18,10 @@ import pandas as pd
 
 from _two_numbers.base.errors import InputError, listing, require
 from _two_numbers.inputs.columns import beyond_whole, reject, spelling
-from _two_numbers.inputs.files.formats import blanks, parse
+from _two_numbers.inputs.files import notation
+from _two_numbers.inputs.files.formats import Parsed, parse
 from _two_numbers.inputs.files.headers import FileOptions, header_key, repeated_headers
-from _two_numbers.inputs.files.notation import (
-    LETTERED_MISSING,
-    MISSING,
-    looks_like,
-    read_dates,
-    read_numbers,
-    rounded_identifiers,
-)
+from _two_numbers.inputs.files.notation import LETTERED_MISSING, MISSING
 
 _FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True)
 _FLAGS |= dict.fromkeys(("0", "false", "f", "no", "n"), False)
@@ -49,34 +43,26 @@ def _plain(cell: str) -> str | None:
     return None if text.lower() in MISSING else text
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass(frozen=True, kw_only=True)
+class Table(Parsed):
     """A user's table, whose columns are cleaned as they are asked for."""
 
     name: str
-    frame: pd.DataFrame
     reading: FileOptions
-    decimal: str | None
-    notes: list[str] = field(default_factory=list)
-    order_is_known: bool = True
 
     @classmethod
     def read(cls, path: str, reading: FileOptions) -> Table:
         require(path == "-" or os.path.exists(path), f"no such file: {path}")
         name = "the input" if path == "-" else path
         try:
-            parsed = parse(
-                sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(), reading
-            )
-            headers = repeated_headers(parsed.frame, reading.wanted)
+            data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+            table = cls(**vars(parse(data, reading)), name=name, reading=reading)
+            headers = repeated_headers(table.frame, reading.wanted)
         except (ImportError, MemoryError):
             raise
         except Exception as error:  # each parser has its own errors for a damaged file
             raise InputError(f"cannot read {name}: {error}") from error
-        table = cls(
-            name, parsed.frame, reading, parsed.decimal, parsed.notes, parsed.order_is_known
-        )
-        return table.take(~headers & ~blanks(parsed.frame).all(0))
+        return table.take(~headers & table.frame.notna().to_numpy(bool).any(1))
 
     def take(self, rows: Any) -> Table:
         return self if np.all(rows) else replace(self, frame=self.frame[np.asarray(rows)])
@@ -141,7 +127,7 @@ class Table:
     def check_labels(self, column: pd.Series, distinct: list[str]) -> None:
         """Refuse labels that are more likely damage or missing values than labels."""
         keep = "or pass --labels exact to keep it as a label"
-        if rounded := rounded_identifiers(distinct):
+        if rounded := notation.rounded_identifiers(distinct):
             reject(column.isin(rounded), column, f"{_MERGED}; export the column as text, {keep}")
         garbled = {
             text.encode().decode("cp1252", "replace") for text in distinct if not text.isascii()
@@ -227,13 +213,15 @@ class Table:
     def interpreted(self, column: pd.Series, classes: bool) -> pd.Series:
         labels = self.text(column.name)
         text = _relabelled(labels, _plain).astype("string")
-        kind = looks_like(text, classes)
+        kind = notation.looks_like(text, classes)
         if kind == "numbers":  # a workbook or JSON has numbers as such, which need no reading
             typed = column.astype(object).map(type).isin([int, float]) & text.notna()
-            numbers = read_numbers(text.mask(typed), self.decimal, bool(self.reading.decimal))
+            numbers = notation.read_numbers(
+                text.mask(typed), self.decimal, bool(self.reading.decimal)
+            )
             return numbers.fillna(column[typed].astype(float))
         if kind == "flags":
             flags = text.str.lower().map({"true": True, "false": False}).astype("boolean")
             reject(flags.isna() & text.notna(), text, "{} is neither true nor false")
             return flags
-        return read_dates(text) if kind == "dates" else self.unify(labels).astype(object)
+        return notation.read_dates(text) if kind == "dates" else self.unify(labels).astype(object)
