@@ -2,17 +2,20 @@
 
     python benchmarks/speed.py                             every section
     python benchmarks/speed.py split judges                some of them
-    python benchmarks/speed.py wide --slow                 with the baseline: 11 min and 9 GB more
+    python benchmarks/speed.py wide --slow                 checked against the exact fits too
+    python benchmarks/speed.py medium --kind 'decay 3'     one kind of features from the family
     python benchmarks/speed.py neurons --neurons wide.npy  the file that extract_wide.py writes
 
 The plain method is textbook.py. Real data come from the folder that TWO_NUMBERS_REFERENCE names,
 and rows that need them are left out without it. A time under five seconds is the best of three, on
-either side.
+either side; in the family of hard features, one under a second. The exit status is 1 if a report
+disagrees with the exact fit.
 """
 
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import subprocess
 import sys
@@ -34,16 +37,19 @@ from sklearn.preprocessing import OneHotEncoder
 
 import two_numbers as tn
 from _two_numbers.cli.arguments import report_arguments
+from _two_numbers.fitting.ridge.tuning import lattice
 from _two_numbers.inputs.targets import CLASS_METRICS
 from _two_numbers.scoring.metrics import METRICS
 
 REFERENCE = Path(os.environ.get("TWO_NUMBERS_REFERENCE", Path(__file__).parents[2] / "shared"))
 Call = dict[str, Any]
+STORAGES = ("float16", "float32", "float64")
+DISAGREEMENTS: list[str] = []
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+def timed(work: Callable[[], Any], short: float = 5) -> tuple[float, Any]:
     times: list[float] = []
-    while len(times) < 3 and min(times, default=0) < 5:
+    while len(times) < 3 and min(times, default=0) < short:
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
@@ -92,14 +98,18 @@ def places(name: str) -> Call:
     return {"y": table[["lat", "lon"]], "g": table.country, "train": table.is_test == 0}
 
 
+def bare_product(call: Call) -> float:
+    """The time of one float64 product of the training rows: X'X, or X X' if that is smaller."""
+    X = call["X"][call["train"]].astype(float)
+    X = X if len(X) > X.shape[1] else X.T
+    return timed(lambda: X.T @ X)[0]
+
+
 def in_products(call: Call, ours: float) -> str:
-    """Our time in bare float64 products of the training rows: X'X, or X X' if that is smaller."""
     if "X" not in call or call["X"].shape[1] < 500:
         return ""
-    X = call["X"][call["train"]].astype(float)
-    name, X = ("X'X", X) if len(X) > X.shape[1] else ("XX'", X.T)
-    product = timed(lambda: X.T @ X)[0]
-    return f"{ours / product:.2f} times the {product:.3g} s of {name}"
+    product = bare_product(call)
+    return f"{ours / product:.2f} times the bare product's {product:.3g} s"
 
 
 def in_ridge_cvs(call: Call, ours: float) -> str:
@@ -133,11 +143,94 @@ def split(args: argparse.Namespace) -> None:
     race("40,000 x 768", synthetic.with_features(40_000, 768), ridge_cv=True, memory=True)
 
 
+def exact_fits(call: Call, targets: list[Any]) -> list[dict[str, Any]]:
+    """For each target: the tuning losses and gains at every penalty, from textbook.py's fits."""
+    X, codes, y = (
+        call["X"].astype(float),
+        pd.factorize(np.asarray(call["g"]))[0],
+        np.hstack(targets),
+    )
+    fit, test = np.flatnonzero(call["train"]), np.flatnonzero(~np.asarray(call["train"]))
+    penalties = lattice(len(fit) * X[fit].var(0))
+    folds = np.array_split(np.random.default_rng(0).permutation(fit), 5)
+
+    def squares(fitted: Any, rows: Any, joint: bool) -> Any:
+        """(targets, penalties, axes)."""
+        guesses = textbook.readouts(X, y, codes, fitted, rows, [*penalties, np.inf], joint)
+        return np.array(np.split(((guesses - y[rows]) ** 2).sum(1), len(targets), axis=1))
+
+    found: list[dict[str, Any]] = [{"penalties": penalties} for _ in targets]
+    for name, joint in (("additive", False), ("joint", True)):
+        losses = np.sum([squares(np.setdiff1d(fit, held), held, joint) for held in folds], (0, 3))
+        for each, loss, errors in zip(found, losses, squares(fit, test, joint)):
+            each[name] = loss[:-1] / loss[-1], (1 - errors / errors[-1]).mean(1)
+    return found
+
+
+def exact_agreement(report: Any, exact: dict[str, Any]) -> tuple[float, bool]:
+    """The larger difference in CPG, and whether each choice is the exact one, short of a tie."""
+    differences, same, least = [], [], min(exact[name][0].min() for name in ("additive", "joint"))
+    for name, key in (("additive", "CPG"), ("joint", "CPG_joint")):
+        losses, gains = exact[name]
+        chosen = np.abs(np.log(exact["penalties"] / report[f"alpha_{name}"])).argmin()
+        differences.append(abs(report[key] - gains[losses.argmin()]))
+        same.append(losses[chosen] <= losses.min() * (1 + 1e-9))
+    same.append(exact[report["best_readout"]][0].min() <= least + 1e-9)
+    return max(differences), all(same)
+
+
+def race_exact(case: str, call: Call, targets: dict[str, Any], check: bool) -> float:
+    """Time a report for each target, and show the slowest. Returns its time in bare products."""
+    product = bare_product(call)
+    runs = [timed(partial(tn.report, **call | {"y": y}), 1) for y in targets.values()]
+    ratios = ", ".join(f"{name} {run[0] / product:.2f}" for name, run in zip(targets, runs))
+    notes, slowest = (
+        [f"times the bare product's {product:.3g} s: {ratios}"],
+        max(r[0] for r in runs),
+    )
+    if check:
+        exact = exact_fits(call, list(targets.values()))
+        differences, same = zip(*(exact_agreement(run[1], each) for run, each in zip(runs, exact)))
+        notes += [
+            f"CPG differs by {max(differences):.0e}",
+            "same choices" if all(same) else "OTHER CHOICES",
+        ]
+        if max(differences) > 1e-5 or not all(same):
+            DISAGREEMENTS.append(case)
+    show(case, slowest, 0, *notes)
+    return slowest / product
+
+
+def family(args: argparse.Namespace, rows: int, width: int, check: bool = True) -> None:
+    """Every kind of features with every strength of signal. The storage types take turns."""
+    ratios = {}
+    for kind, storage in zip(synthetic.FEATURE_KINDS, itertools.cycle(args.storage or STORAGES)):
+        if args.kind and kind not in args.kind:
+            continue
+        call, signal = synthetic.hard_features(kind, rows, width)
+        call["X"] = call["X"].astype(storage)
+        targets = {name: call["y"] + v**0.5 * signal for name, v in synthetic.SIGNALS.items()}
+        case = f"{rows:,} x {width:,}, {kind}, {storage}"
+        ratios[case] = race_exact(case, call, targets, check)
+    worst = max(ratios, key=ratios.__getitem__)
+    note = f"{ratios[worst]:.2f} times the bare product; {peak(partial(tn.report, **call))}"
+    print(f"| worst: {worst} | | | | {note} |", flush=True)
+
+
+def narrow(args: argparse.Namespace) -> None:
+    family(args, 10_000, 768)
+
+
+def few_rows(args: argparse.Namespace) -> None:
+    family(args, 900, 1000)
+
+
+def medium(args: argparse.Namespace) -> None:
+    family(args, 24_000, 2048, check=args.slow)
+
+
 def wide(args: argparse.Namespace) -> None:
-    for decay in (1, 0, 2):
-        case, first = f"40,000 x 4,096, decay {decay}", decay == 1
-        call = synthetic.with_features(40_000, 4096, decay=decay)
-        race(case, call, baseline=args.slow and first, memory=first)
+    family(args, 40_000, 4096, check=args.slow)
 
 
 def neurons(args: argparse.Namespace) -> None:
@@ -145,7 +238,7 @@ def neurons(args: argparse.Namespace) -> None:
         print("left out: GPT-2's neurons, which need --neurons", file=sys.stderr)
     elif has_real_data():
         call = places("world.csv") | {"X": np.load(args.neurons)}
-        race("world.csv, GPT-2's 3,072 neurons", call, baseline=False, ridge_cv=True, memory=True)
+        race_exact("world.csv, GPT-2's 3,072 neurons", call, {"places": call["y"]}, args.slow)
 
 
 def targets(args: argparse.Namespace) -> None:
@@ -447,6 +540,9 @@ SECTIONS = {
     f.__name__: f
     for f in (
         split,
+        narrow,
+        few_rows,
+        medium,
         wide,
         neurons,
         targets,
@@ -474,7 +570,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
-    parser.add_argument("--slow", action="store_true", help="run the baseline at 4,096 columns")
+    parser.add_argument("--slow", action="store_true", help="check the fits from 2,048 columns too")
+    parser.add_argument("--kind", action="append", choices=synthetic.FEATURE_KINDS)
+    parser.add_argument("--storage", action="append", choices=STORAGES)
     parser.add_argument("--neurons", type=Path, help="the file that extract_wide.py wrote")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):
@@ -482,6 +580,8 @@ def main() -> None:
     print("| Case | Ours | Baseline | Ratio | Notes |\n|---|---|---|---|---|")
     for name in args.sections or SECTIONS:
         SECTIONS[name](args)
+    if DISAGREEMENTS:
+        sys.exit(f"not the exact fit: {'; '.join(DISAGREEMENTS)}")
 
 
 if __name__ == "__main__":

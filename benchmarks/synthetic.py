@@ -48,6 +48,46 @@ def with_features(
     return call | {"X": X}
 
 
+FEATURE_KINDS = (
+    "decay 0", "decay 1", "decay 2", "decay 3",
+    "huge columns", "huge directions", "dominant groups", "large offsets",
+)  # fmt: skip
+SIGNALS = {"strong": 100.0, "weak": 0.05, "none": 0.0}  # variances, where the noise has 1
+
+
+def hard_features(kind: str, rows: int, width: int) -> tuple[dict[str, Any], Any]:
+    """A call with float64 features of one of `FEATURE_KINDS`, and a signal that they hold.
+
+    Direction i has the variance i ** -decay, and a rotation mixes all columns. The last four kinds
+    have decay 1, and three columns 1,000 times the others, three directions that hold 99.9% of the
+    variance, group means 30 times the spread within groups, or offsets of 100 times the spread.
+    The target is group means and noise. The signal has unit variance on each of its two axes.
+    """
+    rng, call = np.random.default_rng(5), grouped(rows)
+    decay = float(kind.split()[1]) if kind.startswith("decay") else 1.0
+    scales = np.arange(1, width + 1) ** (-decay / 2)
+    scales *= width**0.5 / np.linalg.norm(scales)
+    loadings = rng.normal(size=(width, 2))
+    codes = rng.normal(size=(280, width)) * scales * (30 if kind == "dominant groups" else 0.5)
+    huge = rng.normal(size=(3, width)) * (20 if kind == "huge directions" else 0)
+    flips = rng.choice([-1.0, 1.0], (2, width))
+    X, signal = np.empty((rows, width)), np.empty((rows, 2))
+    for start in range(0, rows, 2000):
+        part = slice(start, start + 2000)
+        block = scales * rng.standard_normal(X[part].shape, np.float32)
+        signal[part] = block @ loadings
+        block += codes[call["g"][part]] + rng.normal(size=(len(block), 3)) @ huge
+        for signs in flips:
+            block = fft.dct(block * signs, norm="ortho")
+        X[part] = block
+    if kind == "huge columns":
+        X[:, rng.choice(width, 3, replace=False)] *= 1000
+    if kind == "large offsets":
+        X += 100 * rng.normal(size=width)
+    del call["pred"]
+    return call | {"X": X}, signal / signal.std(0)
+
+
 def with_classes(rows: int, width: int, classes: int, groups: int) -> dict[str, Any]:
     """The same with a class for a target: the largest of that many axes."""
     call = with_features(rows, width, classes, groups)

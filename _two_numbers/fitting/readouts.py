@@ -1,9 +1,8 @@
 """The standard, additive and joint ridge readouts of one candidate's features."""
 
-from __future__ import annotations
-
-import itertools
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,14 @@ import numpy as np
 from _two_numbers.base.arrays import Floats, Ints, Numbers, nothing
 from _two_numbers.base.errors import InputError
 from _two_numbers.base.result import Choices
-from _two_numbers.fitting.least_squares import Design, LeastSquares
-from _two_numbers.fitting.ridge.routes import Ridge
-from _two_numbers.fitting.ridge.tuning import Solver, Source, require_room_for_targets
+from _two_numbers.fitting.least_squares import LeastSquares
+from _two_numbers.fitting.ridge.systems import Ridge
+from _two_numbers.fitting.ridge.tuning import Candidate, Solver, require_room_for_targets
 from _two_numbers.fitting.shrinkage import cross_fitted_residuals
 from _two_numbers.fitting.training import Fit, Training
+from _two_numbers.inputs.design import Design
 from _two_numbers.inputs.features import open_features
-from _two_numbers.inputs.splits import INNER_FOLDS, Fold
+from _two_numbers.inputs.splits import INNER_FOLDS
 
 
 def _regressions(
@@ -39,18 +39,16 @@ def _regressions(
 
 
 def _readout_regressions(
-    training: Training, fit: Ints, inner: Ints, residuals: Floats | None
+    training: Training, inner: Ints
 ) -> tuple[list[list[Ridge]], list[Ridge], Any]:
     """The regressions of each tuning step, those of all training rows, and an additive intercept.
 
     Every mean is recomputed without the inner fold that it scores. Leave-one-out tuning has a
     single step, whose additive readout fits residuals cross-fitted over the inner folds.
     """
-    design, y, every = (
-        training.design.take(fit),
-        training.y[fit] - training.y[fit].mean(0),
-        np.arange(len(fit)),
-    )
+    fit, residuals = training.fold.fit, training.crossed_residuals
+    design, every = training.design.take(fit), np.arange(len(fit))
+    y = training.y[fit] - training.y[fit].mean(0)
     loo, joint = training.options.tuning == "loo", y if residuals is None else residuals
     additive, intercept = residuals, 0.0
     if loo and residuals is None:
@@ -64,37 +62,43 @@ def _readout_regressions(
     return trials, final, intercept
 
 
-def _error_shares(errors: dict[str, Floats], trials: list[list[Ridge]]) -> dict[str, float]:
-    """Each readout's least tuning error, as a share of that with no features."""
-    without = dict.fromkeys(errors, 0.0)
-    for ridge in itertools.chain(*trials):
-        for name, error in zip(ridge.targets, ridge.error_without_features):
-            without[name] += error
-    return {name: errors[name].min() / total if total else 1.0 for name, total in without.items()}
+def _tune_and_fit(
+    solver: Solver, held: Ints, tick: Callable[[], Any]
+) -> tuple[Floats, dict[str, int], dict[str, float], dict[str, Floats]]:
+    """The penalties, and each readout's place among them, tuning error and scores.
+
+    The error is the least tuning loss, as a share of that with no features.
+    """
+    losses = solver.tuning_losses(tick)
+    chosen = {name: int(values.argmin()) for name, values in losses.items()}
+    errors = {
+        name: losses[name].min() / without if without else 1.0
+        for name, without in zip(solver.names, solver.without)
+    }
+    return solver.penalties, chosen, errors, solver.scores(chosen, held)
 
 
-def _fit_fold(
-    source: Source,
-    training: Training,
-    fold: Fold,
-    residuals: Floats | None,
-    tick: Callable[[], Any],
-) -> Fit:
+def _fit_fold(candidate: Candidate, training: Training, tick: Callable[[], Any]) -> Fit:
     """Tune and fit the three readouts on the fold's training rows. No other target is read."""
-    fit, held, inner = fold.fit, fold.held, training.inner_folds(fold.fit)
-    trials, final, intercept = _readout_regressions(training, fit, inner, residuals)
-    solver = Solver(source, fold, inner, trials, final)
-    by_penalty = solver.tuning_errors(tick)
-    chosen = {name: int(errors.argmin()) for name, errors in by_penalty.items()}
-    scores, errors = solver.scores(chosen), _error_shares(by_penalty, trials)
+    fit, held = training.fold.fit, training.fold.held
+    inner = training.inner_folds(fit)
+    trials, final, intercept = _readout_regressions(training, inner)
+    solver = partial(Solver, candidate, fit, inner, trials, final)
+    ticks = (tick() for _ in trials)  # work that is redone is not counted again
+    found = None
+    with suppress(np.linalg.LinAlgError):  # an iteration gave up, and eigenvectors take over
+        found = _tune_and_fit(solver(), held, partial(next, ticks, None))
+    penalties, chosen, errors, scores = found or _tune_and_fit(
+        solver(exact=True), held, partial(next, ticks, None)
+    )
     centred = {name: values[held] - values[fit].mean(0) for name, values in scores.items()}
     steps = {
         "additive": centred["additive"] + intercept,
         "joint": LeastSquares(training.design, fit).residuals(scores["joint"], held),
     }
     shown = list(steps) if training.options.readout == "both" else [training.options.readout]
-    best, last = min(shown, key=lambda name: round(errors[name], 9)), len(solver.penalties) - 1
-    choices: Numbers = {f"alpha_{name}": solver.penalties[chosen[name]] for name in shown}
+    best, last = min(shown, key=lambda name: round(errors[name], 9)), len(penalties) - 1
+    choices: Numbers = {f"alpha_{name}": penalties[chosen[name]] for name in shown}
     choices["alpha_at_edge"] = last > 0 and any(chosen[name] in (0, last) for name in shown)
     return Fit(
         alone=training.y[fit].mean(0) + centred["standard"],
@@ -113,11 +117,10 @@ def fit_readouts(
     first, n_folds = trainings[0], len(trainings)
     require_room_for_targets(*first.y.shape)
     try:
-        source = Source(open_features(X, len(first.y)), n_folds, first.options)
+        features, options = open_features(X, len(first.y)), first.options
+        alphas = None if options.alphas is None else np.array(options.alphas)
+        candidate = Candidate(features, n_folds, alphas, options.standardize)
         with np.errstate(invalid="ignore", over="ignore"):  # the row behind these is named later
-            return [
-                _fit_fold(source, training, training.fold, training.crossed_residuals, tick)
-                for training in trainings
-            ]
+            return [_fit_fold(candidate, training, tick) for training in trainings]
     except InputError as error:
         raise InputError(f"{label}: {error}" if label else str(error)) from None

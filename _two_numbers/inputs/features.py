@@ -21,7 +21,6 @@ from _two_numbers.base import arrays
 from _two_numbers.base.arrays import ALL, Floats, Ints, Mask, blocks, column_dots
 from _two_numbers.base.errors import InputError, listing, optional, require
 from _two_numbers.base.memory import require_memory
-from _two_numbers.fitting.ridge.blas import dot
 from _two_numbers.inputs.columns import as_dense, as_finite, as_frame, is_tensor
 
 # ---- Files ---------------------------------------------------------------------------------------
@@ -148,13 +147,12 @@ def portable(source: Any) -> Any:
 
 @dataclass(frozen=True)
 class Features:
-    """Rows of a feature matrix, read a block at a time as (data - shift) * scale in `dtype`."""
+    """Rows of a feature matrix, read a block at a time as (data - shift) * scale in float64."""
 
     data: Any
     rows: Ints
     shift: Floats
     scale: Floats | None = None
-    dtype: Any = float
 
     @property
     def width(self) -> int:
@@ -168,14 +166,6 @@ class Features:
     def is_sparse(self) -> bool:
         return hasattr(self.data, "tocsr")
 
-    @property
-    def is_narrow(self) -> bool:
-        """Whether the data's own type holds nothing that float32 cannot."""
-        if is_tensor(self.data):
-            return self.data.element_size() <= (4 if self.data.is_floating_point() else 2)
-        kinds = set(self.data.dtypes) if isinstance(self.data, pd.DataFrame) else [self.data.dtype]
-        return all(isinstance(kind, np.dtype) and np.can_cast(kind, np.float32) for kind in kinds)
-
     def read(self, positions: Any, columns: slice = ALL) -> Floats:
         rows = self.rows[positions]
         if isinstance(self.data, pd.DataFrame):
@@ -184,10 +174,10 @@ class Features:
             raw = as_dense((self.data if columns == ALL else self.data[:, columns])[rows])
         if np.ma.isMaskedArray(raw):
             raw = np.ma.filled(raw.astype(float), np.nan)
-        block = np.asarray(raw).astype(self.dtype, order="C", copy=not raw.flags.writeable)
-        block -= self.shift[columns].astype(self.dtype)
+        block = np.asarray(raw).astype(float, order="C", copy=not raw.flags.writeable)
+        block -= self.shift[columns]
         if self.scale is not None:
-            block *= self.scale[columns].astype(self.dtype)
+            block *= self.scale[columns]
         return block
 
     def scan(self, positions: Ints | None = None, size: int = 0) -> Iterator[tuple[Ints, Floats]]:
@@ -206,9 +196,6 @@ class Features:
                 raise InputError(f"the features are missing or infinite in {place}")
         raise InputError("the features are too large to square; rescale them")
 
-    def as_type(self, dtype: Any) -> Features:
-        return replace(self, dtype=dtype)
-
     def sample(self, size: int = 32) -> Floats:
         sample = self.read(np.arange(0, len(self.rows), max(1, len(self.rows) // size)))
         self.check(sample)
@@ -220,18 +207,11 @@ class Features:
         shift = sample[0] + (sample - sample[0]).mean(0)
         if self.is_sparse:  # a column with zeros in it has no offset to speak of
             shift = np.where(sample.all(0), shift, 0)
-        if self.is_narrow:  # the same shift in either precision
-            shift = shift.astype(np.float32).astype(float)
         return replace(self, shift=shift)
 
     def standardized(self) -> Features:
         variance = self.column_squares() / len(self.rows)
         return replace(self, scale=1 / np.sqrt(np.where(variance > 0, variance, np.inf)))
-
-    def fits_float32(self) -> bool:
-        """Whether the values, and by a sample their squares too, are within that type's range."""
-        sizes = np.abs(self.sample()).max(0)
-        return self.is_narrow and bool(((sizes == 0) | ((sizes > 1e-9) & (sizes < 1e9))).all())
 
     def sparse(self) -> Any:
         """Sparse data as one sparse matrix of float64, shifted and scaled like any block."""
@@ -249,28 +229,10 @@ class Features:
             matrix = self.sparse()
             moments += np.vstack([matrix.sum(0), matrix.multiply(matrix).sum(0)])
         else:
-            for _, block in self.as_type(float).scan():
+            for _, block in self.scan():
                 moments += block.sum(0), column_dots(block, block)
         self.check(moments)
         return np.maximum(moments[1] - moments[0] ** 2 / len(self.rows), 0)
-
-    def _scan_for(self, factor: Floats) -> Iterator[tuple[Ints, Floats]]:
-        """Blocks in float64 that fit the cache, unless a wide `factor` calls for taller ones."""
-        size = max(arrays.BLOCK // 16 // self.width, min(4 * factor.shape[1], 512))
-        return self.as_type(float).scan(size=size)
-
-    def times(self, weights: Floats) -> Floats:
-        """X weights, in float64."""
-        if self.is_sparse:
-            return self.sparse() @ weights
-        return np.vstack([dot(block, weights) for _, block in self._scan_for(weights)])
-
-    def transposed_times(self, values: Floats) -> Floats:
-        """X' values, in float64."""
-        total = np.zeros((self.width, values.shape[1]))
-        for rows, block in self._scan_for(values):
-            total += dot(block.T, values[rows])
-        return total
 
 
 def _indexable(data: Any) -> Any:

@@ -7,13 +7,15 @@ from unittest import mock
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal as signal_tools
 from scipy import sparse
 
 import _two_numbers.base.arrays
 import two_numbers as tn
 from _two_numbers.base import memory as limits
 from _two_numbers.fitting import readouts
-from _two_numbers.fitting.ridge import routes, solvers
+from _two_numbers.fitting.ridge import accuracy, krylov, linalg
+from _two_numbers.fitting.ridge import sparse as sparse_route
 from _two_numbers.fitting.ridge import tuning as ridge
 from _two_numbers.fitting.training import Training
 from _two_numbers.inputs.design import Design
@@ -27,8 +29,8 @@ from checks.support import QUICK, Case, columns, peak_memory, sample
 READOUTS = ("standard", "additive", "joint")
 
 
-def problem_of(call, **options):
-    """The problem of a call with one split, for tests that look beneath a report."""
+def training_of(call, **options):
+    """The fold of a call with one split, for tests that look beneath a report."""
     fold = Fold(np.flatnonzero(~call["train"]), len(call["y"]))
     return Training(fold, Target(call["y"], [], []), Design.of(call["g"]), None, Options(**options))
 
@@ -46,24 +48,23 @@ def fit_readouts(X, *trainings):
 class Fit:
     """One fold's readouts, with the solver that made them and the errors that it chose by."""
 
-    def __init__(self, call, problem=None, **options):
-        tune = ridge.Solver.tuning_errors
+    def __init__(self, call, training=None, **options):
+        tune, self.attempts = ridge.Solver.tuning_losses, 0
 
         def spy(solver, tick):
+            self.attempts += 1
             self.solver, self.errors = solver, tune(solver, tick)
-            self.tuned_by = solver.methods[0]
             return self.errors
 
-        with mock.patch.object(ridge.Solver, "tuning_errors", spy):
-            (self.readouts,) = fit_readouts(call["X"], problem or problem_of(call, **options))
+        with mock.patch.object(ridge.Solver, "tuning_losses", spy):
+            (self.readouts,) = fit_readouts(call["X"], training or training_of(call, **options))
         self.losses = np.column_stack([self.errors[name] for name in READOUTS])
-        self.fitted_by = self.solver.methods[0]
 
 
-def directly(call, problem=None, **options):
-    with mock.patch.object(routes, "_ITERATE_FROM", 10**9):
+def directly(call, training=None, **options):
+    with mock.patch.object(krylov, "_ITERATE_FROM", 10**9):
         dense = call["X"].toarray() if sparse.issparse(call["X"]) else call["X"]
-        return Fit(call | {"X": dense.astype(float)}, problem, **options)
+        return Fit(call | {"X": dense.astype(float)}, training, **options)
 
 
 class Readouts(Case):
@@ -103,9 +104,9 @@ class Readouts(Case):
 
     def tuning_losses(self, **call):
         """The (penalties, readouts) errors on which a report chooses."""
-        found, tune = [], ridge.Solver.tuning_errors
+        found, tune = [], ridge.Solver.tuning_losses
         with mock.patch.object(
-            ridge.Solver, "tuning_errors", lambda *a: found.append(tune(*a)) or found[0]
+            ridge.Solver, "tuning_losses", lambda *a: found.append(tune(*a)) or found[0]
         ):
             R = tn.report(**call, **QUICK)
         return R, np.column_stack([found[0][name] for name in READOUTS])
@@ -134,7 +135,7 @@ class Readouts(Case):
         for width in (5, 200):
             call, folds = sample(width=width), [(40, 60), (60, 90)]
             trainings = [
-                replace(problem_of(call), fold=Fold(np.arange(a, b), 120, np.arange(a)))
+                replace(training_of(call), fold=Fold(np.arange(a, b), 120, np.arange(a)))
                 for a, b in folds
             ]
             for found, (start, stop) in zip(fit_readouts(call["X"], *trainings), folds):
@@ -308,105 +309,146 @@ class Units(Case):
 
 
 class Shortcuts(Case):
-    """Iterations, float32 and sparse products, against eigenvectors in float64."""
+    """Iterations and sparse products, against eigenvectors."""
 
     def setUp(self):
         super().setUp()
-        for module, name in ((routes, "_ITERATE_FROM"), (ridge, "_SPARSE_FROM")):
+        for module, name in ((krylov, "_ITERATE_FROM"), (ridge, "_SPARSE_FROM")):
             patch = mock.patch.object(module, name, 100)
             patch.start()
             self.addCleanup(patch.stop)
 
-    def agree(self, call, problem=None, **options):
-        fit, exact = Fit(call, problem, **options), directly(call, problem, **options)
-        assert_array_equal(fit.losses.argmin(0), exact.losses.argmin(0))
+    def agree(self, call, training=None, may_give_up=False, **options):
+        fit, exact = Fit(call, training, **options), directly(call, training, **options)
+        self.assertTrue(fit.solver.iterates or fit.solver.sparse or may_give_up)
+        chosen = exact.losses[fit.losses.argmin(0), range(3)]
+        assert_allclose(chosen, exact.losses.min(0), rtol=1e-9)
         assert_allclose(fit.losses.min(0), exact.losses.min(0), rtol=1e-5)
         for name in READOUTS:
             found, expected = getattr(fit.readouts, name), getattr(exact.readouts, name)
-            assert_allclose(found, expected, atol=1e-4 * max(expected.std(), 1))
+            assert_allclose(found, expected, atol=1e-5 * max(expected.std(), 1))
         return fit
 
-    def test_correlated_features_are_solved_in_float32(self):
-        for (rows, width), decay in itertools.product(((2000, 300), (500, 700)), (0, 1)):
-            call = synthetic.with_features(rows, width, 2, 20, decay)
-            self.assertIs(self.agree(call).fitted_by.dtype, np.float32)
-            wider = self.agree(call | {"X": call["X"].astype(float)}).tuned_by
-            self.assertTrue(wider.dtype is float and wider.tolerance)
+    def first_round(self, call, **options):
+        """The losses, their margins, and the contenders that are left."""
+        with mock.patch.object(ridge, "find_contenders", wraps=ridge.find_contenders) as spy:
+            Fit(call, **options)
+        return *spy.call_args_list[0].args[:2], accuracy.find_contenders(
+            *spy.call_args_list[0].args
+        )
 
-    def test_float32_with_covariates_parents_and_streamed_groups(self):
-        for rows, width in ((1500, 200), (400, 400)):
-            call = synthetic.with_features(rows, width, 1, rows // 4)
+    def test_every_kind_of_features_and_signal(self):
+        signals = itertools.cycle(synthetic.SIGNALS.values())
+        for shape, kind in itertools.product(((1500, 200), (330, 300)), synthetic.FEATURE_KINDS):
+            call, signal = synthetic.hard_features(kind, *shape)
+            with self.subTest(shape=shape, kind=kind):
+                self.agree(call | {"y": call["y"] + next(signals) ** 0.5 * signal})
+
+    def test_iterated_losses_equal_refitting_from_the_rows(self):
+        """With a shared factor, which few groups allow, and with a factor for each system."""
+        for rows, width, groups in ((600, 130, 12), (600, 130, 200), (250, 170, 40)):
+            call = sample(0, rows, width, 1, groups)
+            X, y, g, fit = call["X"], call["y"], call["g"], np.flatnonzero(call["train"])
+            known = X[:, :2] + sample(1, rows, 2)["X"]
+            design = Design(g, 1 + np.arange(g.max() + 1) % 7, known)
+            found = Fit(call, replace(training_of(call, alphas=[30.0]), design=design))
+            self.assertTrue(found.solver.iterates)
+            expected = np.zeros(3)
+            for (inner, held), column in itertools.product(inner_folds(fit), range(3)):
+                knows = {"covariates": known, "parent": g % 7}
+                errors = slow_readout(READOUTS[column], X, y, g, inner, 30, **knows) - y
+                expected[column] += (errors[held] ** 2).sum()
+            assert_allclose(found.losses[0], expected, rtol=1e-6)
+
+    def test_one_factor_inverts_both_systems(self):
+        for shape in ((900, 150), (300, 300)):
+            solver = Fit(synthetic.with_features(*shape, 1, 20)).solver
+            systems = solver._route(np.inf).systems(solver.trials[0])
+            self.assertIs(systems[0].matrix, systems[1].matrix)
+            for basis in krylov._empty_bases(systems, 0.1, solver.wide):
+                matrix, lower, rhs = basis.system.dense(), np.tril(basis.lower), basis.system.rhs
+                matrix = np.tril(matrix) + np.tril(matrix, -1).T + 0.1 * np.eye(len(matrix))
+                found = np.linalg.solve(lower.T, basis.updated(np.linalg.solve(lower, rhs)))
+                assert_allclose(found, np.linalg.solve(matrix, rhs), atol=1e-8)
+
+    def test_standardized_features_with_streamed_groups(self):
+        for rows, width, groups in ((1500, 200, 400), (1500, 200, 60), (400, 400, 100)):
+            call = synthetic.with_features(rows, width, 1, groups)
             covariates = call["X"][:, :2] + sample(rows=rows, width=2)["X"]
             design = Design(call["g"], np.arange(call["g"].max() + 1) % 7, covariates)
-            with mock.patch.object(_two_numbers.base.arrays, "BLOCK", 2**15):
-                fit = self.agree(call, replace(problem_of(call, standardize=True), design=design))
-            self.assertIs(fit.tuned_by.dtype, np.float32)
+            with mock.patch.object(_two_numbers.base.arrays, "BLOCK", 2**13):
+                self.agree(call, replace(training_of(call, standardize=True), design=design))
 
-    def test_doubts_cover_the_errors(self):
-        """Also when the iteration is cut short, and when some rows are far larger than others."""
-        for shape, (most, tails) in itertools.product(
-            ((2000, 300), (500, 700)), ((3, 0), (100, 0), (100, 2))
-        ):
-            call, seen = synthetic.with_features(*shape, 2, 20, 2), []
-            sizes = np.random.default_rng(0).lognormal(0, tails, (shape[0], 1))
-            call["X"] = (call["X"] * sizes).astype(np.float32)
-            with (
-                mock.patch.object(routes, "_MOST_STEPS", most),
-                mock.patch.object(routes.Errors, "decided", lambda e, s=seen: not s.append(e)),
-            ):
-                Fit(call)
-            off = np.abs(seen[0].losses - directly(call).losses)
-            self.assertTrue((off <= seen[0].doubts + 1e-9 * seen[0].losses).all())
-
-    def test_a_signal_beneath_float32s_rounding_is_found(self):
-        """It is the small difference between two columns."""
-        for rows, width in ((1500, 200), (400, 330)):
-            call, rng = sample(rows=rows, width=width, axes=1), np.random.default_rng(1)
-            X, signal = call["X"].astype(np.float32), rng.normal(size=rows)
-            if width > 300:
-                X[:, 5:] = X[:, 2:5] @ rng.normal(size=(3, width - 5))
-            X[:, 1] = X[:, 0] + 1e-3 * signal
-            fit = self.agree(call | {"X": X, "y": call["y"] + 5 * signal[:, None]})
-            self.assertIs(fit.tuned_by.dtype, float)
-            self.assertLess(fit.readouts.error, 0.5)
-
-    def test_a_close_choice_is_redone(self):
-        call = synthetic.with_features(2000, 300, 2, 20)
-        self.assertIs(Fit(call, alphas=[10, 10.00001]).tuned_by.dtype, float)
-        one_group = call | {"g": 0 * call["g"]}  # the additive and the joint readout then tie
-        self.assertIs(Fit(one_group).tuned_by.dtype, float)
-
-    def test_a_fit_that_rounding_could_spoil_is_redone(self):
-        call = sample(rows=1500, width=200, axes=1)
-        call["X"][:, 100:] = call["X"][:, :100] + call["X"][:, 100:] / 300
-        call["X"] = call["X"].astype(np.float32)
-        self.assertIs(self.agree(call, alphas=[1e-3]).tuned_by.dtype, float)
-        with mock.patch.object(routes.Errors, "comparable", lambda *_: True):
-            fit = Fit(call, alphas=[1e-3])
-        self.assertEqual((fit.tuned_by.dtype, fit.fitted_by.dtype), (np.float32, float))
-
-    def test_a_final_fit_is_corrected_by_its_exact_residual(self):
-        for shape in ((2000, 300), (500, 700)):
+    def test_margins_cover_the_errors(self):
+        """Also when some rows are far larger than others."""
+        for shape, tails in itertools.product(((2000, 300), (500, 700)), (0, 2)):
             call = synthetic.with_features(*shape, 2, 20, 2)
-            with mock.patch.object(routes.Errors, "comparable", lambda *_: True):
-                fit, exact = Fit(call, alphas=[0.05]), directly(call, alphas=[0.05])
-            self.assertIs(fit.fitted_by.dtype, np.float32)
-            assert_allclose(fit.readouts.standard, exact.readouts.standard, rtol=0, atol=2e-5)
+            call["X"] = call["X"] * np.random.default_rng(0).lognormal(0, tails, (shape[0], 1))
+            with mock.patch.object(krylov, "_FIRST_STEPS", 2):
+                losses, margins, _ = self.first_round(call)
+            off = np.abs(losses - directly(call).losses)
+            self.assertTrue((off <= margins + 1e-8 * losses).all())
 
-    def test_held_out_rows_that_magnify_rounding_are_redone(self):
-        call = synthetic.with_features(2000, 300, 2, 20)
-        self.assertIs(Fit(call).fitted_by.dtype, np.float32)
-        call["X"][~call["train"]] += 10 * sample(width=300)["X"][0]
-        fit = self.agree(call)
-        self.assertEqual((fit.tuned_by.dtype, fit.fitted_by.dtype), (np.float32, float))
+    def test_the_deeper_of_two_dips_is_found(self):
+        """One signal lies along the largest direction, and one between two near copies."""
+        for strength, second_is_deeper in ((0.5, False), (0.6, True)):
+            call, rng = sample(rows=1800, width=300, axes=1), np.random.default_rng(1)
+            X, hidden = rng.normal(size=(1800, 300)), rng.normal(size=(1800, 1))
+            y = rng.normal(size=(1800, 1)) + X[:, 2:3] + strength * hidden
+            X[:, 1:2], X[:, 2] = X[:, :1] + 0.1 * hidden, 100 * X[:, 2]
+            curve = self.agree(call | {"X": X, "y": y}).losses[:, 0]
+            dips = signal_tools.argrelmin(curve)[0]
+            self.assertEqual(len(dips), 2)
+            self.assertEqual(curve.argmin(), dips[0 if second_is_deeper else 1])
 
-    def test_squares_beyond_float32s_range(self):
-        call = sample(rows=900, width=150, axes=1)
-        X = call["X"].astype(np.float32)
-        spike = X.copy()
-        spike[2, 0] = 1e20  # in a row that no sample reads
-        for changed in (X * np.float32(1e25), X * np.float32(1e-25), spike):
-            self.assertIs(self.agree(call | {"X": changed}).tuned_by.dtype, float)
+    def test_a_close_choice_is_computed_again(self):
+        call, alphas = synthetic.with_features(2000, 300, 2, 20, 2), [1e-6, 3, 3.0003]
+        rough = lambda ridge, losses, contenders: (  # noqa: E731
+            accuracy.allowed_margins(ridge, losses, contenders) if contenders else losses
+        )
+        with (
+            mock.patch.object(krylov, "allowed_margins", rough),
+            mock.patch.object(krylov, "_FIRST_STEPS", 2),
+        ):
+            self.assertTrue(self.first_round(call, alphas=alphas)[2][1:, 1:].all())
+            self.agree(call, alphas=alphas)
+
+    def test_contenders_are_those_that_could_win(self):
+        def contenders(losses, margins):
+            losses, margins = (np.array([each] * 3, float).T for each in (losses, margins))
+            found = accuracy.find_contenders(losses * [1, 1, 2], margins, np.ones(3), [1, 2])
+            return np.flatnonzero(found[:, 0]).tolist()
+
+        self.assertEqual(contenders([9, 5, 7], [3, 1e-5, 1]), [])
+        self.assertEqual(contenders([9, 7, 5], [5, 1, 1e-5]), [0, 2])
+        self.assertEqual(contenders([9, 5, 5.00001], [1, 1e-4, 0]), [1, 2])
+        self.assertEqual(contenders([9, 5, 7], [1, 0.1, 1]), [1])
+        self.assertEqual(contenders([5, 5, 5], [1e-12] * 3), [])
+        rivals = accuracy.find_contenders(
+            np.array([[1, 1, 1 + 1e-6]]), np.full((1, 3), 1e-5), np.ones(3), [1, 2]
+        )
+        assert_array_equal(rivals, [[False, True, True]])
+
+    def test_eigenvectors_take_over_when_an_iteration_gives_up(self):
+        for call, module, limit in (
+            (synthetic.with_features(900, 200, 1, 20, 2), krylov, "_MOST_STEPS"),
+            (synthetic.with_words(300, 900, 20), sparse_route, "_MOST_PRODUCTS"),
+        ):
+            with mock.patch.object(module, limit, 1):
+                fit = Fit(call)
+            self.assertEqual(fit.attempts, 2)
+            assert_allclose(fit.losses, directly(call).losses, rtol=1e-7)
+
+    def test_iterations_with_columns_in_other_units(self):
+        for shape, unit in itertools.product(((900, 150), (300, 300)), (1e-8, 1e4, 1e12)):
+            call = sample(0, *shape, axes=1)
+            call["X"][:, :2] *= unit
+            self.agree(call, may_give_up=unit == 1e12)  # where rounding can keep margins wide
+
+    def test_storage_changes_nothing(self):
+        call = synthetic.with_features(900, 200, 1, 20)
+        expected = vars(Fit(call | {"X": call["X"].astype(float)}).readouts)
+        np.testing.assert_equal(vars(Fit(call).readouts), expected)
 
     def test_deficient_ranks(self):
         """One-hot targets sum to zero, and these features span few directions or none."""
@@ -415,7 +457,7 @@ class Shortcuts(Case):
             call["y"], X = np.array(list("abc"))[call["y"].argmax(1)], call["X"].astype(dtype)
             for low_rank in (np.tile(X[:, :10], width // 10), X[call["g"]], 0 * X):
                 R = tn.report(**call | {"X": low_rank}, **QUICK)
-                with mock.patch.object(routes, "_ITERATE_FROM", 10**9):
+                with mock.patch.object(krylov, "_ITERATE_FROM", 10**9):
                     exact = tn.report(**call | {"X": low_rank}, **QUICK)
                 self.near(R, 1e-6, **{key: exact[key] for key in ("CPG", "CPG_joint", "H")})
 
@@ -425,13 +467,13 @@ class Shortcuts(Case):
             offset = 1e8 + sample(rows=rows, width=1)["X"]
             call["X"] = sparse.hstack([call["X"], offset]).tocsr()[np.arange(rows) % (rows - 9)]
             design = Design(call["g"], np.arange(60) % 7, sample(1, rows, 2)["X"])
-            problem = replace(problem_of(call, standardize=standardize), design=design)
-            self.assertTrue(self.agree(call, problem).fitted_by.sparse)
+            training = replace(training_of(call, standardize=standardize), design=design)
+            self.assertTrue(self.agree(call, training).solver.sparse)
 
     def test_sparse_features_with_a_column_in_other_units(self):
         call = synthetic.with_words(300, 900, 10)
         X = call["X"] @ sparse.diags(np.append(1e12, np.ones(899)))
-        self.assertTrue(self.agree(call | {"X": X}).fitted_by.sparse)
+        self.assertTrue(self.agree(call | {"X": X}).solver.sparse)
         self.near(tn.report(**call | {"X": X}), 0.02, CPG=tn.report(**call)["CPG"])
 
     def test_test_targets_reach_no_shortcut(self):
@@ -444,10 +486,9 @@ class Shortcuts(Case):
         call = sample()
         expected = Fit(call, tuning="loo").losses
         with (
-            mock.patch.object(solvers, "_EVD_BELOW", 5),
-            mock.patch.object(solvers, "routine", wraps=solvers.routine) as routine,
+            mock.patch.object(linalg, "_EVD_BELOW", 5),
+            mock.patch.object(linalg.lapack, "dsyevd", side_effect=AssertionError),
         ):
             assert_allclose(Fit(call, tuning="loo").losses, expected)
-        self.assertNotIn(mock.call("syevd"), routine.call_args_list)
-        size = solvers._EVD_BELOW - 1
+        size = linalg._EVD_BELOW - 1
         self.assertLess(1 + 6 * size + 2 * size**2, 2**31)
