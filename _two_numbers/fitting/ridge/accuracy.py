@@ -46,7 +46,7 @@ def allowed_margins(ridge: Ridge, losses: Floats, contenders: dict[str, Mask] | 
     luck = 10 * losses.min(0) / len(ridge.held_rows)
     trusted = excess / np.where(excess > 0, excess + luck, 1)
     neighbours = np.sort(excess, axis=0)[:3][-1]
-    near = np.clip(neighbours / 100, 1e-7 * losses, 5e-5 * losses)
+    near = np.clip(neighbours / 100, _TIE / 4 * losses, 5e-5 * losses)
     return near + floor + 0.5 * excess * trusted**2
 
 
