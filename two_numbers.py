@@ -36,7 +36,7 @@ try:
     from _two_numbers.cli.judge_arguments import judge_arguments
     from _two_numbers.cli.outputs import check_outputs, write_outputs
     from _two_numbers.cli.parser import Parser, as_flags, float_list, vote_map
-    from _two_numbers.fitting.estimators import MODELS
+    from _two_numbers.fitting.models import MODELS
     from _two_numbers.inputs.columns import as_frame
     from _two_numbers.inputs.groupings import oracle_labels, read_groupings
     from _two_numbers.inputs.options import CHOICES, Options, Sampling
@@ -127,8 +127,8 @@ def report(
     train: Any = None,
     X: Any = None,
     pred: Any = None,
-    metric: str | Callable[[Any, Any], float] | None = None,
-    headline: float | None = None,
+    metric: str | Callable[..., float] | None = None,
+    headline: float | str | None = None,
     levels: Mapping[str, Any] | None = None,
     n_boot: int = Options.n_boot,
     n_perm: int = Options.n_perm,
@@ -171,10 +171,11 @@ def report(
         `pred`'s and CPG the readout's. With no model of any kind, only B is scored.
     metric : str or callable
         For B and H: r2, pearson, spearman, kendall, mse, rmse, mae or km; for classes accuracy,
-        balanced_accuracy, f1_macro, auroc, average_precision, log_loss or brier; or a function
-        ``(y, p)`` of one axis (for classes, of labels). The default is r2 or accuracy.
-    headline : float
-        A published score to use as H. It needs its `metric`.
+        balanced_accuracy, f1_macro, auroc, average_precision, log_loss or brier; a scikit-learn
+        scorer or its name; or a function ``(y, p)`` of one axis, of labels or of probabilities.
+        The default is r2 or accuracy.
+    headline : float or str
+        A published score to use as H, such as 0.875 or "87.5%". It needs its `metric`.
     levels : mapping of name to labels
         Other groupings, for the resolution profile. Labels may be missing.
     n_boot, n_perm, seed : int
@@ -404,6 +405,7 @@ def judge_report(
     (1.0, 0.75, 1.0)
     """
     sampling = Sampling(n_boot, seed, confidence, intervals)
+    sampling.require_enough_draws()
     columns = {
         "human": human, "judge": judge, "scores": scores, "model_a": model_a, "model_b": model_b,
         "question": question, "turn": turn, "annotator": annotator,
@@ -543,7 +545,7 @@ def _model_flags(parser: Parser, scanning: bool) -> None:
     else:
         add("--control", metavar="NAME", help="the candidate that differences are taken from")
     add("--model", choices=MODELS, help="fit this to the features, not ridge readouts")
-    add("--metric", choices=METRICS, metavar="NAME", help=f"{', '.join(METRICS)} (r2)")
+    add("--metric", metavar="NAME", help=f"{', '.join(METRICS)}, or scikit-learn's name (r2)")
     add("--headline", metavar="H", help="a published score, or with --task a file of them")
     add("--readout", choices=CHOICES["readout"], help="which ridge readouts to report (both)")
     add("--tuning", choices=CHOICES["tuning"], help="how penalties are chosen (kfold)")

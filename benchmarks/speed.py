@@ -34,7 +34,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import two_numbers as tn
 from _two_numbers.cli.arguments import report_arguments
-from _two_numbers.inputs.targets import CLASS_METRICS
+from _two_numbers.inputs.scorers import CLASS_METRICS
 from _two_numbers.scoring.metrics import METRICS
 
 REFERENCE = Path(os.environ.get("TWO_NUMBERS_REFERENCE", Path(__file__).parents[2] / "shared"))

@@ -167,6 +167,8 @@ def every_kind():
         "published": tn.report(y, g, train, metric="mae", headline=0.4, **few),
         "function": tn.report(y, g, train, pred=good, metric=error, **few),
         "classes": tn.report(classes, g, train, X, **few),
+        "no class": tn.report(classes, g, train, pred=classes.mask(rows < 9, "none"), **few),
+        "percent": tn.report(y > 0, g, train, pred=100 * good.argsort() / 180, **few),
         "named": tn.report(y.to_frame().assign(z=poor), g, train, pred=backward, **few),
         "model": tn.report(y, g, train, X, model=Ridge(), **few),
         "score": tn.report(y, g, score=good, folds=3, **few),

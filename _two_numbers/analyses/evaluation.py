@@ -177,6 +177,7 @@ class Evaluation:
         """H, its gaps, CPG and the claim. A `published` score takes the place of H."""
         headline = self.headline(published)
         result = Result(headline=headline, claim=self.claim(headline), choices=self.model.choices)
+        result = replace(result, remarks=self.model.remarks)
         if self.why_no_gain:
             return replace(result, gain=Gain(Estimate(np.nan, undefined=self.why_no_gain)))
         joint = self.joint_gains.summary(over_groups) if self.joint_gains else None

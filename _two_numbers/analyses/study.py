@@ -1,7 +1,7 @@
 """A call of `report`, `compare`, `scan` or `by_task`: its rows, split, metric and model."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
@@ -12,7 +12,7 @@ from _two_numbers.base.memory import require_memory
 from _two_numbers.base.parallel import Workers
 from _two_numbers.fitting.baselines import GroupMeans
 from _two_numbers.fitting.candidates import fit_candidates
-from _two_numbers.fitting.estimators import choose_estimator, is_classifier
+from _two_numbers.fitting.models import choose_model, is_classifier
 from _two_numbers.fitting.predictions import (
     Predictions,
     Source,
@@ -25,7 +25,9 @@ from _two_numbers.inputs.options import Options
 from _two_numbers.inputs.partitions import read_partitions
 from _two_numbers.inputs.rows import ARGUMENTS, Rows, read_rows
 from _two_numbers.inputs.splits import Fold, Partition
-from _two_numbers.scoring.metrics import Metric, check_headline, choose_metric
+from _two_numbers.scoring.functions import choose_metric
+from _two_numbers.scoring.headlines import check_headline, read_headline
+from _two_numbers.scoring.metrics import Metric
 
 _DEFAULT_FOLDS = 10
 _TABLE_COPIES = 30  # arrays the size of the held-out targets that scoring holds at once
@@ -46,6 +48,7 @@ class Study:
     options: Options
     model: Any  # an estimator or its name, as it was given
     workers: Workers
+    headline_notes: Sequence[str] = ()
 
     @cached_property
     def metric(self) -> Metric:
@@ -107,7 +110,7 @@ class Study:
 
     @property
     def notes(self) -> list[str]:
-        notes = self.rows.notes
+        notes = [*self.rows.notes, *self.metric.notes, *self.headline_notes]
         if "Stratified" in type(self.rows.fold_rule).__name__ and self.rows.target.is_continuous:
             notes.append("The target is continuous, so the folds are stratified by the group.")
         return notes
@@ -141,7 +144,7 @@ class Study:
         ready = {name: ready_predictions(baseline, output) for name, output in rows.pred.items()}
         if self.source == "pred":
             return ready
-        estimator = choose_estimator(self.model, rows.target, self.options.seed)
+        estimator = choose_model(self.model, rows, self.metric, self.options.seed)
         repeated = [self.trainings[fold] for each in self.partitions[1:] for fold in each.folds]
         trainings = [*baseline.trainings, *repeated]
         fits = fit_candidates(rows, trainings, estimator, self.workers)
@@ -154,6 +157,7 @@ class Study:
                 model = replace(
                     model, alone=given.alone, scaled=given.scaled, pairing=given.pairing
                 )
+                model = replace(model, response=given.response, remarks=given.remarks)
             models[name] = model
         return models
 
@@ -237,7 +241,9 @@ def read_study(
     rows = read_rows(
         {**named, **(aligned_with or {})}, options.metric, is_classifier(model), several
     )
-    study = Study(rows, options, model, Workers(*workers))
+    options.require_enough_draws()
+    headline, notes = read_headline(options.headline, options.metric)
+    study = Study(rows, replace(options, headline=headline), model, Workers(*workers), notes)
     for conflict, message in _conflicts(study):
         require(not conflict, message)
     return study

@@ -33,8 +33,9 @@ from _two_numbers.inputs.rows import Rows
 from _two_numbers.inputs.splits import holds_index_pairs
 from _two_numbers.inputs.targets import Classes
 from _two_numbers.scoring.claim import gap, verdict
+from _two_numbers.scoring.headlines import check_headline, read_headlines
 from _two_numbers.scoring.intervals import estimate
-from _two_numbers.scoring.metrics import Metric, check_headline, mean_of
+from _two_numbers.scoring.metrics import Metric, mean_of
 from _two_numbers.scoring.resampling import Draws, resample
 
 
@@ -43,7 +44,7 @@ def _with_shared_classes(rows: Rows) -> Rows:
     if rows.kind is not Classes or not rows.pred:
         return rows
     y, pred = rows.columns["y"].iloc[:, 0], next(iter(rows.pred.values())).frame
-    is_labels = pred.shape[1] == 1 and pred.iloc[:, 0].dropna().isin(y.unique()).all()
+    is_labels = pred.shape[1] == 1 and pred.iloc[:, 0].dropna().isin(y.unique()).mean() > 0.5
     if is_labels or pred.shape[1] == y.nunique():
         return replace(rows, shared_classes=Classes.read(rows.columns["y"]))
     return rows
@@ -164,6 +165,7 @@ def audit_tasks(study: Study, task: Any, headline: Any) -> Result:
     require(headline is None or study.options.metric, "a `headline` needs its `metric` named")
     studies = _studies_by_task(study, task)
     published, extra = ({}, []) if headline is None else read_published(headline, list(studies))
+    published, notes = read_headlines(published, study.options.metric)
     jobs = ((name, each, published.get(name, {})) for name, each in studies.items())
     outcomes = dict(zip(studies, study.workers.run(_score_task, jobs, len(studies))))
     skipped = {name: why for name, why in outcomes.items() if isinstance(why, str)}
@@ -191,6 +193,6 @@ def audit_tasks(study: Study, task: Any, headline: Any) -> Result:
         skipped=skipped,
         published_only=extra,
         data_only=[name for name in studies if headline is not None and name not in published],
-        notes=list(dict.fromkeys(note for each in every for note in each.notes)),
+        notes=[*dict.fromkeys(note for each in every for note in each.notes), *notes],
         settings=first.settings,
     )

@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import re
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -24,6 +25,11 @@ def optional(module: str, extra: str) -> Any:
     except ImportError:
         package = module.split(".")[0]
         raise ImportError(f"{extra} needs {package}: pip install {package}") from None
+
+
+def cause_of(error: Exception) -> str:
+    """Another library's error in a line. Its backticks would be taken for our options."""
+    return textwrap.shorten(f"{type(error).__name__}: {error}", 400).replace("`", "'")
 
 
 def listing(values: Iterable[Any], most: int = 8) -> str:

@@ -157,6 +157,14 @@ class Choices:
 
 
 @dataclass(frozen=True)
+class Remarks:
+    """What was out of the ordinary in a model's ready predictions."""
+
+    n_no_class: int | None = None
+    pred_in_percent: bool | None = None
+
+
+@dataclass(frozen=True)
 class Details:
     """More of one model, which only a full report holds."""
 
@@ -268,6 +276,7 @@ class Result:
     claim: Claim = _section(Claim)
     choices: Choices = _section(Choices)
     pairing: dict[str, str] | None = None
+    remarks: Remarks = _section(Remarks)
     details: Details = _section(Details)
     repeats: Repeats | None = None
     level: Level = _section(Level)

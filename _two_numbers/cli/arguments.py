@@ -16,7 +16,7 @@ import pandas as pd
 
 from _two_numbers.base.arrays import ALL, Mask, Numbers, natural_order
 from _two_numbers.base.errors import InputError, left_out, require
-from _two_numbers.fitting.estimators import is_classifier
+from _two_numbers.fitting.models import is_classifier
 from _two_numbers.inputs.columns import (
     NUMBER,
     as_finite,
@@ -31,6 +31,7 @@ from _two_numbers.inputs.files.headers import FileOptions, header_key
 from _two_numbers.inputs.files.table import Table
 from _two_numbers.inputs.groupings import MANY_NUMBERS, oracle_labels
 from _two_numbers.inputs.options import Options
+from _two_numbers.inputs.published import PERCENT
 from _two_numbers.inputs.targets import Target, asks_for_classes, target_kind
 
 
@@ -243,6 +244,8 @@ def _essentials(args: argparse.Namespace, table: Table, fold: str | None, classe
 def _published(args: argparse.Namespace) -> Any:
     """--headline as a number or, with --task, as the table in that file."""
     if not args.task:
+        if re.fullmatch(PERCENT, args.headline):
+            return args.headline
         require(
             re.fullmatch(NUMBER, args.headline), "--headline is a number, or with --task a file"
         )
@@ -301,7 +304,8 @@ def report_arguments(args: argparse.Namespace) -> Arguments:
     if files:
         call["X"] = _stored_features(files, args.compare_axis, keep)
     if not args.groups:
-        grids = {f"{w:g}-wide grid": oracle_labels(needed["target"], w) for w in args.oracle or []}
+        local = table.with_local_dates(needed["target"]) if args.oracle else None
+        grids = {f"{w:g}-wide grid": oracle_labels(local, w) for w in args.oracle or []}
         call["g"] = needed.get("group")
         if not args.group:
             call["g"] = pd.Series(grids.pop(next(iter(grids))), name="grid")

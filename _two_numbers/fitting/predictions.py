@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from _two_numbers.base.arrays import Floats
-from _two_numbers.base.result import Choices
+from _two_numbers.base.result import Choices, Remarks
 from _two_numbers.fitting.baselines import GroupMeans
 from _two_numbers.fitting.scales import as_probabilities
 from _two_numbers.fitting.training import Fit
@@ -25,16 +25,17 @@ class Predictions:
     best: Floats  # what the reading rests on: `full`, or in each fold the better readout
     joint: Floats | None = None
     scaled: bool = True  # whether squared error makes sense for `alone`
-    labels: Floats | None = None  # gives H instead, where a classifier chooses its own classes
+    response: Floats | None = None  # gives H instead: a classifier's own labels, or its margins
     # Those of the model's own outputs that must also be related to the target within groups.
     own_outputs: tuple[Floats, ...] = ()
     fits: Mapping[Fold, Fit] = field(default_factory=dict)  # of every partition
     choices: Choices = Choices()
     pairing: dict[str, str] | None = None  # the user's columns -> axes or classes
+    remarks: Remarks = Remarks()
 
     @property
     def for_metric(self) -> Floats:
-        return self.alone if self.labels is None else self.labels
+        return self.alone if self.response is None else self.response
 
 
 def _own_outputs(baseline: GroupMeans, own: Floats, scaled: bool) -> tuple[Floats, ...]:
@@ -72,7 +73,7 @@ def fitted_predictions(
     alone, full = stacked([fit.alone for fit in own]), added([fit.step for fit in own])
     if source == "readouts" and metric.needs_probabilities:  # a ridge probe's are not quite
         alone = as_probabilities(alone, 0.5 / len(baseline.rows))
-    has_joint, has_labels = own[0].joint is not None, own[0].labels is not None and metric.of_labels
+    has_joint, has_response = own[0].joint is not None, own[0].response is not None
     return Predictions(
         source,
         alone,
@@ -80,7 +81,7 @@ def fitted_predictions(
         best=added([fit.best for fit in own]) if has_joint else full,
         joint=added([fit.joint for fit in own]) if has_joint else None,
         scaled=own[0].scaled,
-        labels=stacked([fit.labels for fit in own]) if has_labels else None,
+        response=stacked([fit.response for fit in own]) if has_response else None,
         own_outputs=_own_outputs(baseline, alone, own[0].scaled) if source == "estimator" else (),
         fits=fits,
         choices=_choices(own, baseline.partition.names is not None),
@@ -91,10 +92,15 @@ def ready_predictions(baseline: GroupMeans, output: Output) -> Predictions:
     rows, tested = baseline.rows, baseline.partition.tested
     if output.has_index:
         rows.check_order("pred", output.frame, tested)
-    values, scaled = rows.target.read_prediction(output.take(baseline.table.rows, tested))
-    if baseline.metric.ranks_classes:
+    ranked = baseline.metric.ranks_classes
+    read = rows.target.read_prediction(output.take(baseline.table.rows, tested), ranked)
+    values, scaled, response = read.values, read.scaled, read.response
+    if ranked:
         scaled = scaled and values.min() >= 0 and values.max() <= 1
+        if response is not None:  # a label that is no class ranks on the wrong side of each
+            response = np.where(np.isnan(response), 1 - baseline.table.y, response)
     values = baseline.table.aligned(values)
-    ready = Predictions("pred", values, values, values, scaled=scaled)
+    ready = Predictions("pred", values, values, values, scaled=scaled, response=response)
     own_outputs = _own_outputs(baseline, values, scaled)
-    return replace(ready, own_outputs=own_outputs, pairing=rows.target.pairing(output) or None)
+    pairing = None if read.remarks.n_no_class else rows.target.pairing(output) or None
+    return replace(ready, own_outputs=own_outputs, pairing=pairing, remarks=read.remarks)

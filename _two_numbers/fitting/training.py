@@ -59,4 +59,4 @@ class Fit:
     joint: Floats | None = None  # a second step, shown beside the first
     best: Floats | None = None  # the step with the lower error, where there are two
     scaled: bool = True  # whether squared error makes sense for `alone`
-    labels: Floats | None = None  # the classes that a classifier itself chooses, one-hot
+    response: Floats | None = None  # the output of a classifier that the metric takes

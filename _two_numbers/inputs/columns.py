@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import re
 import sys
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,9 +77,37 @@ def _from_rows(rows: Sequence[Any]) -> pd.DataFrame:
 
 
 def _from_polars(column: Any) -> Any:
+    if hasattr(column.dtype, "fields"):  # a struct
+        return pd.Series(column.to_list(), dtype=object)
+    if column.dtype.is_nested():
+        return pd.Series(list(column.to_numpy()), dtype=object)
+    if zone := getattr(column.dtype, "time_zone", None):
+        return pd.Series(column.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(zone)
     if column.dtype.is_integer() and (column.null_count() or str(column.dtype).endswith("128")):
         return np.array(column.to_list(), object)
     return column.to_numpy()
+
+
+def native(values: Any) -> Any:
+    """An array or a frame in this machine's byte order, without which pandas cannot hash it."""
+
+    def is_swapped(dtype: Any) -> bool:
+        return isinstance(dtype, np.dtype) and not dtype.isnative
+
+    if isinstance(values, pd.DataFrame) and any(map(is_swapped, set(values.dtypes))):
+        return pd.concat(map(native, columns_of(values)), axis=1)
+    if is_swapped(getattr(values, "dtype", None)):
+        return values.astype(values.dtype.newbyteorder("="))
+    return values
+
+
+def require_known_type(values: Any, name: str) -> None:
+    dtype = getattr(values, "dtype", None)
+    require(
+        not isinstance(dtype, np.dtype) or dtype.kind != "V" or dtype.names,
+        f"`{name}` holds a type that NumPy does not know, such as bfloat16; convert it to float32, "
+        "or save it as .safetensors or .pt",
+    )
 
 
 def to_pandas(values: Any) -> pd.DataFrame:
@@ -109,6 +139,70 @@ def _whole_column(values: Any) -> Any:
     return to_pandas(values).squeeze(axis=1).to_numpy()
 
 
+def _first_cell(column: pd.Series) -> Any:
+    """The first that is not missing, of a column that can hold more than a number or a text."""
+    can_nest = column.dtype == "O" or isinstance(column.dtype, pd.ArrowDtype)
+    present = (c for c in column if not pd.api.types.is_scalar(c) or pd.notna(c))
+    return next(present, None) if can_nest else None
+
+
+def _plain_columns(column: pd.Series) -> list[pd.Series]:
+    """A sparse column as a dense one, and a column of records as one for each field."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        return [column.sparse.to_dense()]
+    first = _first_cell(column)
+    require(
+        not isinstance(first, (list, set, np.ndarray)),
+        f"column {column.name!r} holds lists, which cannot be labels or numbers; give each of "
+        "their places a column, or drop it",
+    )
+    if not isinstance(first, dict):
+        return [column]
+    records = [cell if isinstance(cell, dict) else {} for cell in column]
+    fields = pd.DataFrame(records, column.index, dtype=object)
+    return [plain for field in columns_of(fields) for plain in _plain_columns(field)]
+
+
+def plain_frame(values: Any) -> pd.DataFrame:
+    """Any container as a frame of ordinary columns."""
+    frame = native(to_pandas(native(values)))
+    if all(isinstance(dtype, np.dtype) and dtype != "O" for dtype in set(frame.dtypes)):
+        return frame
+    given = columns_of(frame)
+    plain = [each for column in given for each in _plain_columns(column)]
+    return frame if all(map(operator.is_, given, plain)) else pd.concat(plain, axis=1)
+
+
+def _stacked(column: pd.Series) -> NDArray[Any] | None:
+    """A column of lists of numbers as their matrix. None for any other."""
+    first = as_dense(_first_cell(column))
+    if not isinstance(first, (list, tuple, np.ndarray)) or np.asarray(first).dtype.kind in "US":
+        return None
+    with suppress(ValueError, TypeError):
+        matrix = np.stack([as_dense(cell) for cell in column])
+        return matrix if matrix.dtype.kind in "biuf" else matrix.astype(float)
+    shapes = [np.shape(np.array(cell, object)) for cell in column]
+    ask = "this list is missing, or not as long as the first; every row needs as many numbers"
+    reject([shape != np.shape(np.array(first, object)) for shape in shapes], column, ask)
+    return None
+
+
+def stacked_lists(X: Any, name: str = "X") -> Any:
+    """Features or predictions with a column of lists as a matrix. Any others as they are."""
+    require_known_type(X, name)
+    if type(X).__module__.split(".")[0] not in ("pandas", "polars", "pyarrow"):
+        is_column = isinstance(X, np.ndarray) and X.dtype == "O" and X.ndim == 1
+        if not is_column:
+            return X
+    columns = columns_of(to_pandas(X))
+    stacks = [_stacked(column) for column in columns]
+    if all(stack is None for stack in stacks):
+        return X
+    if len(stacks) == 1:
+        return stacks[0]
+    return np.column_stack([as_numbers(c) if s is None else s for c, s in zip(columns, stacks)])
+
+
 def as_frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
     """Any one- or two-dimensional array-like as a frame whose columns have names."""
     require(
@@ -117,7 +211,8 @@ def as_frame(values: Any, name: str, n_rows: int | None = None) -> pd.DataFrame:
     )
     values = as_dense(values)
     require(getattr(values, "ndim", 1) in (1, 2), f"`{name}` must have one or two dimensions")
-    frame = to_pandas(values)
+    require_known_type(values, name)
+    frame = plain_frame(values)
     require(frame.size, f"`{name}` is empty")
     require(
         n_rows in (None, len(frame)), f"`{name}` has {len(frame):,} rows; expected {n_rows or 0:,}"
@@ -155,11 +250,24 @@ def reject(bad: Any, column: pd.Series, problem: str) -> None:
         raise InputError(f"{place}: {problem}" + (f" ({count:,} rows in all)" if count > 1 else ""))
 
 
+def is_mapping(values: Any) -> bool:
+    """Whether names are mapped to values. SciPy's `dok_matrix` only looks as if they were."""
+    return isinstance(values, Mapping) and not hasattr(values, "tocsr")
+
+
+def named_columns(values: Any) -> dict[Any, Any] | None:
+    """The columns of a pandas, Polars or Arrow table, each in its own container."""
+    if isinstance(values, pd.DataFrame):
+        return dict(values.items())
+    names = getattr(values, "column_names", None) or getattr(values, "columns", None)
+    return None if names is None else {name: values[name] for name in names}
+
+
 def indexes_of(arguments: Mapping[str, Any]) -> dict[str, pd.Index]:
     """The pandas indexes among these arguments, and among the entries of those that are dicts."""
     flat = dict(arguments)
     for name, values in arguments.items():
-        if isinstance(values, dict):
+        if isinstance(values, dict) and is_mapping(values):
             flat |= {f"{name}[{key!r}]": part for key, part in values.items()}
     return {k: v.index for k, v in flat.items() if isinstance(v, (pd.Series, pd.DataFrame))}
 
@@ -181,6 +289,21 @@ def _fractional_years(dates: pd.Series) -> Floats:
     year = stamps.astype("M8[Y]")
     start, end = year.astype("M8[us]"), (year + np.timedelta64(1, "Y")).astype("M8[us]")
     return 1970 + year.astype(np.int64) + (stamps - start) / (end - start)
+
+
+def local_time(column: pd.Series) -> pd.Series:
+    """Dates, or their text, without a time zone: as the clock showed them there."""
+
+    def unzoned(cell: Any) -> Any:
+        if isinstance(cell, str):
+            return re.sub(r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)\s*$", r"\1", cell)
+        return cell.replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell
+
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.dt.tz_localize(None)
+    if kind_of(column) == "numbers" or isinstance(column.dtype, pd.PeriodDtype):
+        return column
+    return column.astype(object).map(unzoned)
 
 
 def kind_of(column: pd.Series) -> str:

@@ -9,7 +9,7 @@ import os
 import sys
 import warnings
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,14 @@ from _two_numbers.base.arrays import ALL, Floats, Ints, Mask, blocks, column_dot
 from _two_numbers.base.errors import InputError, listing, optional, require
 from _two_numbers.base.memory import require_memory
 from _two_numbers.fitting.ridge.blas import dot
-from _two_numbers.inputs.columns import as_dense, as_finite, as_frame, is_tensor
+from _two_numbers.inputs.columns import (
+    as_dense,
+    as_finite,
+    as_frame,
+    is_mapping,
+    is_tensor,
+    stacked_lists,
+)
 
 # ---- Files ---------------------------------------------------------------------------------------
 
@@ -275,6 +282,7 @@ class Features:
 
 def _indexable(data: Any) -> Any:
     """Features in a form whose rows can be taken a block at a time."""
+    data = stacked_lists(data)
     if is_tensor(data):
         require(not data.is_complex(), "the features must be real numbers")
         data, torch = data.detach(), sys.modules["torch"]
@@ -304,7 +312,7 @@ def open_features(X: Any, n_rows: int) -> Features:
         data = _indexable(load_array(source.path))
         data = data[source.index] if source.index else data
     else:
-        require(not isinstance(X, Mapping), "`X` holds several candidates; pass it to compare()")
+        require(not is_mapping(X), "`X` holds several candidates; pass it to compare()")
         data = _indexable(X)
     data = data[:, None] if data.ndim == 1 else data
     require(

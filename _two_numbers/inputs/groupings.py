@@ -17,7 +17,9 @@ from _two_numbers.inputs.columns import (
     as_labels,
     as_numbers,
     columns_of,
+    is_tensor,
     kind_of,
+    local_time,
 )
 
 MANY_NUMBERS = 20  # a column with more distinct numbers than this is cut
@@ -90,16 +92,29 @@ def read_groupings(groups: Any, n_rows: int) -> dict[str, Grouping]:
     return {column.name: _grouping(column) for column in columns_of(frame)}
 
 
+def _as_written(column: pd.Series) -> Floats:
+    """Numbers by their digits, and dates by their local time.
+
+    A float32 0.7 is just below 0.7, and New Year in Tokyo is still the old year in UTC. Either
+    would fall into the cell before.
+    """
+    stored: Any = getattr(column.dtype, "numpy_dtype", column.dtype)
+    if stored in ("f2", "f4"):
+        return column.to_numpy(stored, na_value=np.nan).astype(str).astype(float)
+    return as_numbers(local_time(column))
+
+
 def oracle_labels(y: Any, width: float | Sequence[float]) -> NDArray[np.object_]:
     """The cell of a grid that each row of `y` lies in."""
-    # A float32 0.7 is just below 0.7, and would fall into the cell before: go by its digits.
-    columns = [
-        c.astype(str) if c.dtype in ("f2", "f4") else c for c in columns_of(as_frame(y, "y"))
-    ]
-    values = np.column_stack([as_numbers(column.mask(column.isin(["nan"]))) for column in columns])
-    widths = np.atleast_1d(np.asarray(width, float))
+    if is_tensor(y) and str(y.dtype) in ("torch.float16", "torch.float32"):
+        y = y.detach().cpu().numpy()  # in its own precision
+    values = np.column_stack([_as_written(column) for column in columns_of(as_frame(y, "y"))])
+    try:
+        widths = np.atleast_1d(np.asarray(width, float))
+    except (TypeError, ValueError):
+        widths = np.empty(0)
     require(
-        len(widths) in (1, values.shape[1]) and np.all((widths > 0) & np.isfinite(widths)),
+        widths.shape in ((1,), values.shape[1:]) and np.all((widths > 0) & np.isfinite(widths)),
         "an oracle's width must be a positive number, or one for each axis",
     )
     steps = np.floor(np.round(values / widths, 9)) + 0.0  # 0.3 / 0.1 is just below 3; no -0

@@ -10,6 +10,7 @@ from _two_numbers.base.errors import listing, require
 from _two_numbers.inputs.columns import as_finite, as_frame
 
 MAX_DRAWS = 1_000_000
+MIN_DRAWS = 20  # with fewer, the extremes of the draws are no interval
 MAX_REPEATS = 1000
 CHOICES = {
     "intervals": ("calibrated", "percentile"),
@@ -48,6 +49,19 @@ class Sampling:
         for name, value in vars(self).items():
             if name in CHOICES:
                 require(value in CHOICES[name], f"`{name}` must be one of {listing(CHOICES[name])}")
+
+    def require_enough_draws(self) -> None:
+        require(
+            self.intervals != "percentile" or not 0 < self.n_boot < MIN_DRAWS,
+            f"percentile intervals need an `n_boot` of at least {MIN_DRAWS}, not {self.n_boot}; "
+            "pass more, or 0 for no intervals",
+        )
+
+    @property
+    def n_draws(self) -> int:
+        """Those of a bootstrap. Calibrated intervals take `n_boot` as a switch, so it may be 1."""
+        as_asked = self.intervals == "percentile" and self.n_boot >= MIN_DRAWS
+        return self.n_boot if as_asked else max(self.n_boot, 200)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ import pandas as pd
 
 from _two_numbers.base.arrays import Floats, Ints, Mask
 from _two_numbers.base.errors import require
-from _two_numbers.inputs.columns import as_frame, is_numbered, to_pandas
+from _two_numbers.base.result import Remarks
+from _two_numbers.inputs.columns import as_frame, is_numbered, plain_frame, stacked_lists
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Output:
 
     @classmethod
     def of(cls, values: Any, argument: str) -> Output:
-        frame, given = as_frame(values, argument), to_pandas(values)
+        values = stacked_lists(values, argument)
+        frame, given = as_frame(values, argument), plain_frame(values)
         is_unnamed = is_numbered(given) and getattr(values, "name", None) != 0
         names = None if is_unnamed else [str(name) for name in given.columns]
         return cls(frame, argument, names, hasattr(values, "iloc"))
@@ -49,6 +51,16 @@ class Output:
         return replace(self, frame=self.frame.iloc[positions])
 
 
+@dataclass(frozen=True)
+class Ready:
+    """Predictions as they were read, with a column for each axis or class."""
+
+    values: Floats
+    scaled: bool = True  # whether they are on the target's scale
+    response: Floats | None = None  # what the metric gets instead; NaN in a row of no class
+    remarks: Remarks = Remarks()
+
+
 def _log_odds(logits: Floats) -> Floats:
     """Each class's logit less the log-sum-exp of the others'. For two classes, their margin.
 
@@ -67,8 +79,8 @@ def class_scores(scores: Floats) -> tuple[Floats, bool]:
     """A column for each class as probabilities or log odds, and whether they are probabilities."""
     rounding = min(0.005 * scores.shape[1] + 1e-6, 0.1)  # probabilities saved with two decimals
     for whole in (1, 100):
-        if scores.min() >= 0 and np.abs(scores.sum(1) / whole - 1).max() <= rounding:
-            return np.minimum(scores / whole, 1), True
+        if scores.min() >= -1e-6 * whole and np.abs(scores.sum(1) / whole - 1).max() <= rounding:
+            return np.clip(scores / whole, 0, 1), True
     if scores.shape[1] == 1 or (scores.min() >= 0 and scores.max() <= 1):
         require(
             scores.shape[1] != 2,
@@ -81,3 +93,38 @@ def class_scores(scores: Floats) -> tuple[Floats, bool]:
 
 def both_classes(named: Floats, other: Floats, place: int) -> Floats:
     return np.hstack([other, named] if place == 1 else [named, other])
+
+
+def _could_be_no_logits(low: float, high: float) -> bool:
+    """Whether a range suits something else, whose classes do not part at zero."""
+    overshoots = (high < 2 and -low < min(1, high * 2 / 3)) or (50 < high < 200 and -low < high / 4)
+    return low >= 0 or overshoots or -0.1 < high <= 0  # the last are logs of probabilities
+
+
+def one_of_two(values: Floats, place: int, ranked: bool) -> Ready:
+    """One column for the class at `place`: probabilities, percentages or logits.
+
+    A metric that is `ranked` needs only their order, so for it none is doubtful.
+    """
+    low, high, margins = values.min(), values.max(), both_classes(values, -values, place)
+    rounding = max(0.01 * (high - low), 1e-6)
+    for whole in (1, 100):
+        if (
+            low >= -rounding
+            and high <= whole + min(rounding, whole / 100)
+            and (whole == 1 or high > 50)
+        ):
+            chances = np.clip(values / whole, 0, 1)
+            is_clipped = ranked and (low < 0 or high > whole)
+            return Ready(
+                both_classes(chances, 1 - chances, place),
+                scaled=bool((chances % 1).any()),
+                response=margins if is_clipped else None,
+                remarks=Remarks(pred_in_percent=whole == 100 or None),
+            )
+    require(
+        ranked or not _could_be_no_logits(low, high),
+        f"`pred` runs from {low:.6g} to {high:.6g}, so it is unclear whether it holds logits or "
+        "where the classes part; give probabilities from 0 to 1, or labels, or use `metric=auroc`",
+    )
+    return Ready(margins, scaled=False)

@@ -4,10 +4,23 @@ import numpy as np
 import pandas as pd
 
 from _two_numbers.base.errors import listing, require
+from _two_numbers.base.memory import require_memory
 from _two_numbers.inputs import splits
 from _two_numbers.inputs.options import Options, check_count
 from _two_numbers.inputs.rows import Rows
 from _two_numbers.inputs.splits import INNER_FOLDS, Fold, Partition
+from _two_numbers.inputs.targets import Places
+
+
+def _require_room(rows: Rows, n_partitions: int, n_folds: int) -> None:
+    """The folds of all partitions, and every candidate's predictions on them, are held at once."""
+    if n_partitions > 1:
+        n_axes, n_fitted = len(rows.target.labels), len(rows.X or rows.score)
+        numbers = 4 + 4 * n_axes * n_fitted  # for each row
+        if rows.kind is Places or (n_fitted and rows.given("crossed")):  # a target for each fold
+            numbers += n_folds * n_axes
+        what = f"{n_partitions:,} partitions of {len(rows):,} rows"
+        require_memory(8 * numbers * len(rows) * n_partitions, what, "use fewer `repeats`")
 
 
 def _from_splitter(rows: Rows) -> list[Partition]:
@@ -18,6 +31,8 @@ def _from_splitter(rows: Rows) -> list[Partition]:
     has_rows = isinstance(X, (np.ndarray, pd.DataFrame)) and len(X) == len(rows)
     units = (rows.clusters or rows.groups).original
     arguments = (rows.fold_rule, X if has_rows else np.zeros((len(rows), 1)), y, units)
+    if n_repeats := getattr(rows.fold_rule, "n_repeats", 0):
+        _require_room(rows, n_repeats, rows.fold_rule.get_n_splits() // n_repeats)
     partitions = splits.splitter_partitions(*arguments)
     if rows.pred:
         require(
@@ -33,6 +48,7 @@ def _at_random(rows: Rows, options: Options) -> list[Partition]:
     check_count("folds", count, 2)
     n_units = len(clusters.names) if clusters else len(rows)
     require(count <= n_units, f"`folds` exceeds the {n_units:,} rows or clusters to share out")
+    _require_room(rows, options.repeats, count)
     rng, units = np.random.default_rng(options.seed), clusters.codes if clusters else None
     dealt = (splits.deal(len(rows), count, rng, units) for _ in range(options.repeats))
     return [Partition.of(fold, np.arange(count)) for fold in dealt]

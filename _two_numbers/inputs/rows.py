@@ -16,7 +16,16 @@ import pandas as pd
 from _two_numbers.base.arrays import ALL, Floats, Ints, Mask, count_rows, take_rows
 from _two_numbers.base.errors import require
 from _two_numbers.inputs import splits
-from _two_numbers.inputs.columns import Labels, as_frame, as_labels, check_alignment, indexes_of
+from _two_numbers.inputs.columns import (
+    Labels,
+    as_frame,
+    as_labels,
+    check_alignment,
+    indexes_of,
+    is_mapping,
+    named_columns,
+    native,
+)
 from _two_numbers.inputs.design import Design, covariate_notes, read_design
 from _two_numbers.inputs.features import Stored
 from _two_numbers.inputs.outputs import Output
@@ -133,25 +142,26 @@ def _take_features(X: Any, positions: Ints, every: Mask) -> Any:
         return replace(stored, path=stored.path.absolute(), keep=keep)
     require(np.iterable(X), "`X` must hold rows")
     require(count_rows(X) == len(every), f"`X` has {count_rows(X):,} rows, not {len(every):,}")
-    return take_rows(X, positions)
+    return take_rows(native(X), positions)
 
 
 def _by_name(values: Any, argument: str) -> Mapping[Any, Any]:
-    if not isinstance(values, Mapping):
+    if not is_mapping(values):
         return {} if values is None else {None: values}
     require(values, f"`{argument}` names no candidates")
     return values
 
 
 def read_rows(
-    arguments: Mapping[str, Any], metric: Any, classifier: bool, several: bool = False
+    arguments: Mapping[str, Any], metric: Any, classifier: bool | None, several: bool = False
 ) -> Rows:
     """Check that the arguments describe the same rows. Those not in `ARGUMENTS` are only aligned.
 
     If `several` models may be given, each column of a frame can be one.
     """
     given = {name: values for name, values in arguments.items() if values is not None}
-    levels = given.pop("levels", {})
+    levels: Any = given.pop("levels", {})
+    levels = named_columns(levels) or levels
     require(isinstance(levels, (Mapping, pd.DataFrame)), "`levels` must map names to labels")
     indexes = indexes_of({**given, "levels": dict(levels.items())})
     check_alignment(indexes)
@@ -172,9 +182,10 @@ def read_rows(
 
     def outputs(argument: str) -> dict[Any, Output]:
         values: Any = given.get(argument)
-        is_frame = several and isinstance(values, pd.DataFrame) and "X" not in given
-        if is_frame and kind.splits_into_models(y, values.shape[1], argument == "score"):
-            values = dict(values.items())
+        each = named_columns(values) if several and "X" not in given else None
+        if each and kind.splits_into_models(y, len(each), argument == "score"):
+            require(len(each) == values.shape[1], f"two columns of `{argument}` have the same name")
+            values = each
         return {name: Output.of(v, argument) for name, v in _by_name(values, argument).items()}
 
     return Rows(

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from _two_numbers.base.arrays import Ints, Mask
-from _two_numbers.base.errors import InputError, require
+from _two_numbers.base.errors import InputError, cause_of, require
 from _two_numbers.inputs.columns import as_labels, reject, spelling
 
 INNER_FOLDS = 5  # of the training rows, for every choice that is made on them
@@ -27,10 +27,16 @@ class Fold:
     held: Ints
     n_rows: int
     only: Ints | None = None  # the training rows, where they are not all the others
+    order: Ints | None = None  # the same rows as a splitter gave them, if that is not ascending
 
     @property
     def fit(self) -> Ints:
         return np.delete(np.arange(self.n_rows), self.held) if self.only is None else self.only
+
+    @property
+    def fit_in_order(self) -> Ints:
+        """For an estimator, whose fit may depend on the order of its rows."""
+        return self.fit if self.order is None else self.order
 
 
 @dataclass(frozen=True)
@@ -121,9 +127,8 @@ def _row_numbers(rows: Any, n_rows: int) -> Ints:
         rows.ndim == 1 and rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() < n_rows,
         f"the index pairs in `folds` must hold row positions from 0 to {n_rows - 1:,}",
     )
-    distinct = np.unique(rows).astype(np.intp)
-    require(len(distinct) == len(rows), "a split in `folds` names a row twice")
-    return distinct
+    require(len(np.unique(rows)) == len(rows), "a split in `folds` names a row twice")
+    return rows.astype(np.intp)
 
 
 def paired_partitions(pairs: Iterable[Any], n_rows: int) -> list[Partition]:
@@ -132,13 +137,15 @@ def paired_partitions(pairs: Iterable[Any], n_rows: int) -> list[Partition]:
     tested = np.zeros(n_rows, bool)
     for pair in pairs:
         require(hasattr(pair, "__len__") and len(pair) == 2, "`folds` must be (train, test) pairs")
-        fit, held = (_row_numbers(rows, n_rows) for rows in pair)
+        given, held = (_row_numbers(rows, n_rows) for rows in pair)
+        fit, held = np.sort(given), np.sort(held)
         require(not np.isin(held, fit).any(), "a split in `folds` trains on its own test rows")
         if tested[held].any():
             found.append([])
             tested[:] = False
         tested[held] = True
-        found[-1].append(Fold(held, n_rows, None if len(fit) + len(held) == n_rows else fit))
+        only = None if len(fit) + len(held) == n_rows else fit
+        found[-1].append(Fold(held, n_rows, only, None if np.array_equal(given, fit) else given))
     require(found[0], "`folds` holds no splits; a generator can be used only once")
     partitions = [Partition(folds, np.arange(len(folds))) for folds in found]
     if all(np.array_equal(each.tested, partitions[0].tested) for each in partitions):
@@ -155,4 +162,4 @@ def splitter_partitions(splitter: Any, X: Any, y: Any, groups: Any) -> list[Part
         except InputError:
             raise
         except (ValueError, TypeError, IndexError) as error:
-            raise InputError(f"the splitter in `folds` failed: {error}") from error
+            raise InputError(f"the splitter in `folds` failed: {cause_of(error)}") from error

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from _two_numbers.base import sphere
 from _two_numbers.base.arrays import Floats, Ints
 from _two_numbers.base.errors import counted, listing, require
+from _two_numbers.base.result import Remarks
 from _two_numbers.inputs.columns import (
     Labels,
     as_finite,
@@ -24,13 +25,12 @@ from _two_numbers.inputs.columns import (
     map_distinct,
     one_hot,
     reject,
+    spelling,
 )
-from _two_numbers.inputs.outputs import Output, both_classes, class_scores
+from _two_numbers.inputs.outputs import Output, Ready, both_classes, class_scores, one_of_two
 from _two_numbers.inputs.pairing import class_of_column, pair_columns, words_of
+from _two_numbers.inputs.scorers import CLASS_METRICS, RANKING_METRICS, MetricFunction, read_metric
 
-_RANKING_METRICS = ("auroc", "average_precision")
-_LABEL_METRICS = ("accuracy", "balanced_accuracy", "f1_macro")
-CLASS_METRICS = (*_LABEL_METRICS, *_RANKING_METRICS, "log_loss", "brier")
 MAX_CLASSES = 1000
 _IDENTIFIERS = {"id", "code", "zip", "zipcode", "postcode", "fips", "geoid", "key"}
 
@@ -133,9 +133,9 @@ class Target:
         order = np.argsort(self._places(output))
         return as_finite(output.frame, what)[:, order]
 
-    def read_prediction(self, output: Output) -> tuple[Floats, bool]:
-        """The same for a prediction, and whether it is on the target's scale."""
-        return self.read_score(output, "prediction"), True
+    def read_prediction(self, output: Output, ranked: bool = False) -> Ready:
+        """The same for a prediction. A `ranked` one is scored by its order alone."""
+        return Ready(self.read_score(output, "prediction"))
 
 
 class Indicators(Target):
@@ -197,6 +197,13 @@ class Places(Target):
         if output.names:
             _require_latitude_first([output.names[i] for i in np.argsort(places)])
         return places
+
+
+def _bare(label: Any) -> str:
+    """A label's spelling, without its separators and the punctuation around it."""
+    text = spelling(spelling(label).strip("\"'`*()[]{}<>:;,!? ").rstrip("."))
+    text = {"true": "1", "false": "0"}.get(text, text)
+    return re.sub(r"(?<=[^\W\d])[ _-]+|[ _-]+(?=[^\W\d])", "", text)
 
 
 @dataclass(frozen=True)
@@ -272,7 +279,7 @@ class Classes(Target):
         lookup = {key: code for code, name in names for key in (name, str(name))}
         return map_distinct(column, lambda v: lookup.get(v, lookup.get(str(v), -1)), -1).astype(int)
 
-    def _holds_labels(self, output: Output) -> bool:
+    def _holds_labels(self, output: Output, ranked: bool = True) -> bool:
         """Whether predictions are hard labels, rather than a number for each class."""
         if output.width > 1:
             return False
@@ -280,9 +287,15 @@ class Classes(Target):
         if len(self.labels) > 2 or kind_of(column) == "labels":
             return True
         long_ids = all(label.isdecimal() and int(label) >= 2**53 for label in self.labels)
-        return bool((long_ids and beyond_whole(column).any()) or (self._codes(column) >= 0).all())
+        codes = self._codes(column)
+        if (long_ids and beyond_whole(column).any()) or (codes >= 0).all():
+            return True
+        # Both classes and a few other whole numbers, such as -1 for no answer.
+        mostly = (codes >= 0).mean() > 0.5 and {0, 1} <= set(codes)
+        return bool(mostly and not ranked and not (as_numbers(column) % 1).any())
 
-    def _read_labels(self, output: Output) -> Floats:
+    def _read_labels(self, output: Output) -> Ready:
+        """One-hot. A label that is no class chooses none, and so is wrong."""
         column = output.frame.iloc[:, 0]
         if self.labels in (["0", "1"], ["0.0", "1.0"], ["False", "True"]):
             require(
@@ -290,12 +303,22 @@ class Classes(Target):
                 f"column {column.name!r} could hold labels, or the probability of the first "
                 "class; rename it, or give a column for each class",
             )
-        reject(column.isna(), column, "the prediction is missing")
+        blank = map_distinct(column, lambda label: not str(label).strip(), True).astype(bool)
+        reject(blank, column, "the prediction is missing")
         reject(beyond_whole(column), column, "{} has lost a label's last digits; give it as text")
         codes = self._codes(column)
-        known = f"{{}} is none of the classes {listing(self.labels)}"
-        reject(codes < 0, column, known + "; give labels, or one probability for each class")
-        return one_hot(codes, len(self.labels), "the predicted classes", "merge rare classes")
+        values = one_hot(codes, len(self.labels), "the predicted classes", "merge rare classes")
+        if not (stray := codes < 0).any():
+            return Ready(values, scaled=False)
+        problem = f"{{}} is none of the classes {listing(self.labels)}"
+        if stray.mean() > 0.5:
+            reject(stray, column, f"{problem}; give labels, or one probability for each class")
+        known = set(map(_bare, self.labels)) - {""}
+        alike = map_distinct(column, lambda label: _bare(label) in known, False).astype(bool)
+        reject(stray & alike, column, f"{problem}, but looks like one; spell them alike")
+        values[stray] = 0
+        response = np.where(stray[:, None], np.nan, values)
+        return Ready(values, False, response, Remarks(n_no_class=int(stray.sum())))
 
     def pairing(self, output: Output) -> dict[str, str]:
         return {} if self._holds_labels(output) else super().pairing(output)
@@ -306,30 +329,39 @@ class Classes(Target):
             return both_classes(values, -values, *self._places(output))
         return values
 
-    def read_prediction(self, output: Output) -> tuple[Floats, bool]:
+    def read_prediction(self, output: Output, ranked: bool = False) -> Ready:
         """Probabilities, which are on the target's scale, or one-hot labels or log odds."""
-        if self._holds_labels(output):
-            return self._read_labels(output), False
+        if self._holds_labels(output, ranked):
+            return self._read_labels(output)
         if not self._is_one_of_two(output):
-            return class_scores(self.read_score(output, "prediction"))
-        (place,), values = self._places(output), as_finite(output.frame, "prediction")
-        if values.min() >= 0 and values.max() <= 1:
-            return both_classes(values, 1 - values, place), bool((values % 1).any())
-        return both_classes(values, -values, place), False
+            return Ready(*class_scores(self.read_score(output, "prediction")))
+        return one_of_two(as_finite(output.frame, "prediction"), self._places(output)[0], ranked)
 
 
-def asks_for_classes(metric: Any, classifier: bool) -> bool:
-    """Whether the target is classes whatever it holds. A named metric outranks the model."""
-    return metric in CLASS_METRICS if isinstance(metric, str) else classifier
+def asks_for_classes(metric: Any, classifier: bool | None) -> bool:
+    """Whether the target is classes whatever it holds. A built-in metric outranks the model."""
+    metric = read_metric(metric)
+    return metric in CLASS_METRICS if isinstance(metric, str) else bool(classifier)
 
 
-def target_kind(y: pd.DataFrame, metric: Any, classifier: bool, zero_shot: bool) -> type[Target]:
+def _takes_classes(function: MetricFunction, column: pd.Series) -> bool:
+    """Whether flags or whole numbers are classes, because the function cannot score amounts."""
+    values = np.unique(as_numbers(column.dropna()))
+    if not 1 < len(values) <= MAX_CLASSES or (len(values) > 2 and (values % 1).any()):
+        return False
+    return function.takes(values) != "numbers"
+
+
+def target_kind(
+    y: pd.DataFrame, metric: Any, classifier: bool | None, zero_shot: bool
+) -> type[Target]:
     """The kind of target: by the metric or the model if they tell, and else by what `y` holds."""
-    column, single = y.iloc[:, 0], y.shape[1] == 1
+    column, single, given = y.iloc[:, 0], y.shape[1] == 1, metric
+    metric = read_metric(given)
     if metric == "km":
         return Places
-    if asks_for_classes(metric, classifier):
-        if not single and metric in _RANKING_METRICS:
+    if asks_for_classes(given, classifier):
+        if not single and metric in RANKING_METRICS:
             return Indicators
         what = metric if isinstance(metric, str) else "a classifier"
         require(single, f"for {what}, `y` must be one column of class labels")
@@ -337,8 +369,10 @@ def target_kind(y: pd.DataFrame, metric: Any, classifier: bool, zero_shot: bool)
     if isinstance(metric, str) or not single:
         return Target
     holds_labels = kind_of(column) == "labels"
-    if metric is not None:  # a function, which may want flags as 0 and 1
-        return Classes if holds_labels and column.dtype.kind != "b" else Target
+    if isinstance(metric, MetricFunction):  # which may want flags as 0 and 1
+        if holds_labels and column.dtype.kind != "b":
+            return Classes
+        return Classes if classifier is None and _takes_classes(metric, column) else Target
     if holds_labels:
         require(
             column.nunique() <= max(10, len(y) / 2),

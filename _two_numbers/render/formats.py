@@ -75,7 +75,7 @@ _LATEX_ESCAPES |= {ord(mark): f"\\text{name}{{}}" for mark, name in zip("\\~^<>|
 def _latex(table: Table) -> str:
     def row(cells: list[str]) -> str:
         first, *rest = (one_line(cell).translate(_LATEX_ESCAPES) for cell in cells)
-        if first.startswith(("[", "*")):  # or it would be an argument of the \\ above
+        if first.lstrip().startswith(("[", "*")):  # or it would be an argument of the \\ above
             first = "{}" + first
         return " & ".join([first, *(cell.replace("-", "$-$") for cell in rest)]) + r" \\"
 
@@ -86,7 +86,7 @@ def _latex(table: Table) -> str:
 
 def _html(block: Block) -> str:
     def cells(tag: str, texts: Sequence[str]) -> str:
-        escaped = (html.escape(text).replace("$", "<span>$</span>") for text in texts)
+        escaped = (html.escape(one_line(text)).replace("$", "<span>$</span>") for text in texts)
         return "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in escaped)
 
     body = block.body if isinstance(block, Table) else block

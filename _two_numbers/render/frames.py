@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from _two_numbers.base.errors import one_line
 from _two_numbers.base.records import as_plain, keyed_values
 from _two_numbers.base.result import Gain, HalfSplit, Interval, Repeats, Result, Retention, Triads
 from _two_numbers.render.words import candidate_name, settings_of, times_picked
@@ -62,10 +63,12 @@ def as_frame(result: Result) -> pd.DataFrame:
 
 
 def as_csv(frame: pd.DataFrame) -> str:
-    """CSV in which a spreadsheet takes no text for a formula."""
+    """CSV in which no text is a formula to a spreadsheet, or a command to a terminal."""
 
     def inert(cell: Any) -> Any:
-        is_formula = isinstance(cell, str) and re.match(r"[\t\r]|\s*[=+\-@]", cell)
-        return "'" + cell if is_formula else cell
+        if not isinstance(cell, str):
+            return cell
+        is_formula = re.match(r"[\t\r]", cell) or re.match(r"\s*[=+\-@]", one_line(cell))
+        return "'" + one_line(cell) if is_formula else one_line(cell)
 
     return frame.map(inert).to_csv(index=False, lineterminator="\n").rstrip("\n")

@@ -67,9 +67,25 @@ def _strong_lines(part: Result, method: str) -> Iterator[Line]:
         yield Line("", text)
 
 
+def _remarks(result: Result) -> Iterator[str]:
+    """What was out of the ordinary in each model's predictions, over all of its tasks."""
+    parts = words.candidates_of(result) or [("", result.together or result)]
+    if result.tasks:
+        parts = [model for _, task in named(result.tasks) for model in named(task.models)]
+    for name in dict(parts):
+        own = [part.remarks for each, part in parts if each == name]
+        whose = f" of {name}" if name else ""
+        if count := sum(remarks.n_no_class or 0 for remarks in own):
+            rows = counted(count, "row")
+            yield f"The predicted label{whose} is no class, and so wrong, in {rows}."
+        if any(remarks.pred_in_percent for remarks in own):
+            yield f"The predictions{whose} were read as percentages."
+
+
 def _notes(result: Result) -> Iterator[str]:
     settings, choices = settings_of(result), result.choices
     yield from result.notes or []
+    yield from _remarks(result)
     if result.details.pred_loses_to_mean:
         yield "The predictions lose to the global mean; a zero-shot score goes in score= (--score)."
     if settings.score and choices.weights is not None and np.all(np.less(choices.weights, 0)):
@@ -152,6 +168,7 @@ def _score_lines(result: Result) -> Iterator[Line]:
     baselines, metric = result.baselines, words.metric_with_direction(result)
     B, H, H_computed = baselines.B, result.headline.H, result.headline.H_computed
     group = "the resolution oracle" if result.scope.oracle else "the group"
+    group = words.parent_in_use(result) or group
     source = words.baseline_name(result, group) if baselines.B_group.computed else f"{group} alone"
     yield Line("B", B.undefined or f"{shown(B)}  {metric} from {source}")
     if baselines.B_group.computed:

@@ -121,12 +121,19 @@ def loss_name(result: Result) -> str:
     return "squared error"
 
 
+def parent_in_use(result: Result) -> str | None:
+    """The parent's name, if no test row's own group was trained on."""
+    scopes = [part.scope for part in (result.tasks or {"": result}).values()]
+    unseen = all(scope.n_test and scope.unseen_test_rows == scope.n_test for scope in scopes)
+    return settings_of(result).parent if unseen else None
+
+
 def baseline_name(result: Result, group: str | None = None) -> str:
     """All that the baseline knows."""
     settings = settings_of(result)
     if group is None:
         group = "the resolution oracle" if result.scope.oracle else settings.group
-    parts = [group, *(settings.crossed or [])]
+    parts = [parent_in_use(result) or group, *(settings.crossed or [])]
     if settings.covariates:
         parts.append("covariates")
     return " plus ".join(parts)

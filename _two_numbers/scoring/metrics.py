@@ -6,18 +6,17 @@ are one-hot. A metric of several axes is the mean over them.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from _two_numbers.base import sphere
 from _two_numbers.base.arrays import Floats, Ints, ratio
-from _two_numbers.base.errors import InputError, listing, require
+from _two_numbers.base.errors import InputError
 from _two_numbers.base.result import Estimate
-from _two_numbers.inputs.targets import Classes, Target
 from _two_numbers.scoring import ranks
 from _two_numbers.scoring.resampling import Counted, Scorer, Statistic, Sums, mean_over_strata
 
@@ -70,9 +69,12 @@ def _km(y: Floats, predicted: Floats, strata: Ints) -> Sums:
 
 
 def _chosen(predicted: Floats) -> Floats:
-    """The top class, one-hot. Classes that tie share it, so their names cannot matter."""
+    """The top class, one-hot. Classes that tie share it, so their names cannot matter.
+
+    A row of NaN stands for a label that is no class, and chooses none.
+    """
     top = predicted == predicted.max(1, keepdims=True)
-    return top / top.sum(1, keepdims=True)
+    return top / np.maximum(top.sum(1, keepdims=True), 1)
 
 
 def _accuracy(y: Floats, predicted: Floats, strata: Ints) -> Sums:
@@ -104,7 +106,7 @@ def _brier(y: Floats, predicted: Floats, strata: Ints) -> Sums:
     return mean_of(((y - predicted) ** 2).sum(1, keepdims=True) / (2 if y.shape[1] == 2 else 1))
 
 
-def _by_rows(
+def by_rows(
     prepare: Callable[[Floats, Floats], Scorer], builtin: bool = True
 ) -> Callable[[Floats, Floats, Ints], Counted]:
     """A metric that is no function of sums."""
@@ -114,30 +116,7 @@ def _by_rows(
 def _one_against_rest(y: Floats, predicted: Floats, strata: Ints, precision: bool) -> Counted:
     binary = y.shape[1] == 2 and bool((y.sum(1) == 1).all())
     prepare = partial(ranks.one_against_rest, precision=precision, binary=binary)
-    return _by_rows(prepare)(y, predicted, strata)
-
-
-def _users_function(
-    function: Callable[..., Any], target: Target, y: Floats, predicted: Floats
-) -> Scorer:
-    """A user's metric, called on each axis in turn, or on the true and the predicted labels."""
-    truths, guesses = y.T, predicted.T
-    if isinstance(target, Classes):
-        names = np.array(target.classes.names.tolist())
-        truths, guesses = names[y.argmax(1)][None], names[predicted.argmax(1)][None]
-
-    def value(truth: Any, guess: Any) -> float:
-        result = function(truth, guess)
-        return result[0] if isinstance(result, tuple) else result  # SciPy adds a p-value
-
-    def score(counts: Floats) -> Floats:
-        values = np.full(counts.shape[1], np.nan)
-        for draw in np.flatnonzero(counts.any(0)):
-            rows = np.repeat(np.arange(len(y)), counts[:, draw].astype(int))
-            values[draw] = np.mean([value(t[rows], p[rows]) for t, p in zip(truths, guesses)])
-        return values
-
-    return score
+    return by_rows(prepare)(y, predicted, strata)
 
 
 @dataclass(frozen=True)
@@ -150,12 +129,17 @@ class Metric:
     typical: str = "mean"  # what B guesses for a group: "mean", "median" or the "strong" baseline
     undefined: str = "it is not finite on the test rows"
     needs_probabilities: bool = False
-    of_labels: bool = False  # whether it looks only at the class that is chosen
     ranks_classes: bool = False  # whether it looks only at how each class's scores are ordered
+    methods: tuple[str, ...] = ("predict_proba",)  # it takes the first that a classifier has
+    perfect: float | None = None  # what a user's function gives the truth itself
+    notes: tuple[str, ...] = ()
 
     def score(self, y: Floats, predicted: Floats, strata: Ints | None = None) -> float:
+        """NaN for a guess outside the domain of a user's function, such as a negative count."""
         strata = np.zeros(len(y), np.intp) if strata is None else strata
-        return mean_over_strata(self.statistic(y, predicted, strata), strata)
+        with suppress(InputError):
+            return mean_over_strata(self.statistic(y, predicted, strata), strata)
+        return math.nan
 
     def best_first(self, scores: Mapping[Any, Estimate]) -> list[Any]:
         """The names of these scores or gaps, with any undefined ones last."""
@@ -167,19 +151,20 @@ _correlation = partial(
     Metric, bounds=(-1, 1), undefined="the target or the prediction is constant on the test rows"
 )
 _of_classes = partial(Metric, bounds=(0, 1), undefined="one class fills the test rows")
-_of_labels = partial(_of_classes, of_labels=True)
-_of_rankings = partial(_of_classes, scales=("means",), ranks_classes=True)
+_of_labels = partial(_of_classes, methods=("predict",))
+_MARGINS_FIRST = ("decision_function", "predict_proba")
+_of_rankings = partial(_of_classes, scales=("means",), ranks_classes=True, methods=_MARGINS_FIRST)
 _of_probabilities = partial(_error, scales=("shares",), needs_probabilities=True)
 
 _CONSTANT = "the target is constant on the test rows"
-_PRIORS = ("shares", "shares over root prior", "shares over prior")
+PRIORS = ("shares", "shares over root prior", "shares over prior")
 _ON_SPHERE = ("sphere medians", "sphere", "ranks")
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("r2", _r2, ("means",), (-math.inf, 1), undefined=_CONSTANT),
         _correlation("pearson", _pearson, ("means",)),
-        _correlation("spearman", _by_rows(ranks.spearman), ("ranks",)),
+        _correlation("spearman", by_rows(ranks.spearman), ("ranks",)),
         _correlation("kendall", ranks.kendall, ("ranks",)),
         _error("mse", lambda y, p, strata: mean_of((y - p) ** 2), ("means",)),
         _error("rmse", lambda y, p, strata: mean_of((y - p) ** 2, 0.5), ("means",)),
@@ -187,51 +172,10 @@ METRICS = {
         _error("km", _km, _ON_SPHERE, bounds=(0, 20_016), typical="median"),
         _of_labels("accuracy", _accuracy, ("shares",)),
         _of_labels("balanced_accuracy", _balanced_accuracy, ("shares over prior",)),
-        _of_labels("f1_macro", _f1_macro, _PRIORS),
+        _of_labels("f1_macro", _f1_macro, PRIORS),
         _of_rankings("auroc", partial(_one_against_rest, precision=False)),
         _of_rankings("average_precision", partial(_one_against_rest, precision=True)),
         _of_probabilities("log_loss", _log_loss, typical="strong"),
         _of_probabilities("brier", _brier, bounds=(0, 2)),
     )
 }
-
-
-def _direction(metric: Metric, y: Floats) -> int:
-    """1 if the truth scores higher against itself than against other rows' values, else -1."""
-    shuffled = np.random.default_rng(0).permutation(y)
-    for wrong in (shuffled, y[::-1], np.roll(y, 1, 0)):
-        try:
-            with np.errstate(all="ignore"):
-                perfect, other = metric.score(y, y), metric.score(y, wrong)
-        except Exception as error:  # the user's own code
-            raise InputError(f"the `metric` function failed on the target: {error}") from error
-        if abs(perfect - other) > 1e-9 * (min(y.var(), 1) + min(abs(perfect), abs(other))):
-            return 1 if perfect > other else -1
-    raise InputError(
-        "the `metric` function scores the truth no better or worse than a shuffle of it, so its "
-        "direction is unknown"
-    )
-
-
-def choose_metric(chosen: Any, target: Target) -> Metric:
-    """The metric of a name or a function."""
-    if callable(chosen):
-        metric = Metric(
-            getattr(chosen, "__name__", "custom"),
-            _by_rows(partial(_users_function, chosen, target), builtin=False),
-            _PRIORS if target.has_classes else ("means", "medians", "ranks"),
-            of_labels=target.has_classes,
-        )
-        return replace(metric, sign=_direction(metric, target.values))
-    require(
-        chosen in list(METRICS), f"`metric` must be a function or one of {listing(METRICS, 20)}"
-    )
-    return METRICS[chosen]
-
-
-def check_headline(headline: Any, metric: Metric, whose: str = "") -> None:
-    low, high = metric.bounds
-    require(
-        isinstance(headline, Real) and math.isfinite(headline) and low <= float(headline) <= high,
-        f"a `headline` in {metric.name} lies between {low} and {high}, not {headline!r}{whose}",
-    )

@@ -253,7 +253,7 @@ def _bootstrap(statistic: Statistic, units: _Units, sampling: Sampling) -> Draws
         evaluate, threads = _of_sums(statistic, units), True
     else:
         evaluate, threads = _of_counts(statistic, units), statistic.builtin
-    draws, size = (sampling.seed, sampling.n_boot, units.count), sampling.n_boot * units.count
+    draws, size = (sampling.seed, sampling.n_draws, units.count), sampling.n_draws * units.count
     if size <= 2**24:
         batches = _spread_out(evaluate, _kept_counts(*draws), threads and size >= 2**20)
     else:

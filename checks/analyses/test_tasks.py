@@ -220,7 +220,7 @@ class PublishedTables(Benchmark):
             "several scores for": pd.concat([long, long]).reset_index(drop=True),
             "three columns": long.assign(error=0.01),
             "a table of scores": 0.5,
-            "between -inf and 1": 100 * self.published,
+            "between -inf and 1": 1000 * self.published,
         }.items():
             with self.subTest(pattern), self.assertRaisesRegex(tn.InputError, pattern):
                 tn.by_task(**self.call, headline=headline, n_boot=0)

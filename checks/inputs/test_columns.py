@@ -115,8 +115,9 @@ class Inputs(Case):
             ("one `parent`", {"parent": pairs}),
             ("as `parent`", {"g": np.arange(120)}),
             ("`metric` named", {"headline": 0.4}),
-            ("lies between", {"headline": 85, "metric": "pearson"}),
-            ("must be a function", {"metric": "f1"}),
+            ("lies between", {"headline": 850, "metric": "pearson"}),
+            ("must be a function", {"metric": "r3"}),
+            ("scores a classifier", {"metric": "f1"}),
             ("between 0 and 1", {"confidence": 95}),
             ("10 training rows", {"train": np.arange(120) < 9}),
         ]

@@ -11,7 +11,8 @@ import two_numbers as tn
 from _two_numbers.inputs.columns import as_frame
 from _two_numbers.inputs.design import covariate_notes
 from _two_numbers.inputs.outputs import Output
-from _two_numbers.inputs.targets import CLASS_METRICS, target_kind
+from _two_numbers.inputs.scorers import CLASS_METRICS
+from _two_numbers.inputs.targets import target_kind
 from checks.slow import slow_baseline
 from checks.support import QUICK, Case, optional, ready
 
@@ -158,7 +159,8 @@ class Targets(Case):
 
     def test_logits_become_log_odds(self):
         logits = np.array([[0, 1, 2], [3, 3, -1], [5, 5, 5], [-2, 0.5, -2]])
-        found, scaled = read_target(list("abca"), None).read_prediction(Output.of(logits, "pred"))
+        read = read_target(list("abca"), None).read_prediction(Output.of(logits, "pred"))
+        found, scaled = read.values, read.scaled
         np.testing.assert_allclose(special.expit(found), special.softmax(logits, 1))
         self.assertFalse(scaled)
 

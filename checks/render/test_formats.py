@@ -8,6 +8,7 @@ import json
 import pickle
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
 
@@ -204,3 +205,23 @@ class Outputs(Case):
             with contextlib.redirect_stderr(io.StringIO()) as err:
                 tn.report(**sample(), progress=wanted)
             self.assertEqual("fitting" in err.getvalue(), bool(wanted))
+
+
+class Names(Case):
+    def test_a_name_is_no_command_formula_or_argument(self):
+        for name in ("\x1b[2Jx", "\x1b=1+1", " [y]"):
+            call = ready(axes=1)
+            R = tn.compare(**call | {"pred": {"first": call["pred"], name: call["pred"]}})
+            csv, latex = (tn.format_report(R, format) for format in ("csv", "latex"))
+            self.assertNotIn("\x1b", csv + latex + R._repr_html_())
+            self.assertNotRegex(csv, r"(?m)^\s*=")
+            self.assertNotRegex(latex, r"(?m)^\s*\[")
+
+    def test_a_parent_that_stands_in_for_every_group_is_named(self):
+        call = ready(groups=12)
+        call |= {"train": call["g"] < 8, "parent": pd.Series(call["g"] % 2, name="region")}
+        R = tn.report(**call)
+        self.assertIn("Knowing only region gives", R.sentence())
+        self.assertIn("from region alone", str(R))
+        call["train"] = np.arange(120) % 2
+        self.assertIn("Knowing only g gives", tn.report(**call).sentence())

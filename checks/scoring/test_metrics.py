@@ -144,7 +144,7 @@ class Agreement(Case):
             for name, score in scores.items():
                 with self.subTest(name):
                     preds = {"first": call["pred"][::-1], "second": call["pred"]}
-                    given = call | {"pred": preds, "metric": name, "n_boot": 8}
+                    given = call | {"pred": preds, "metric": name, "n_boot": 20}
                     R = tn.compare(**given)
                     y, first, second = columns(R, "y"), *(p[::3] for p in preds.values())
 
@@ -215,7 +215,7 @@ class Functions(Case):
 
     def test_a_function_without_a_direction_is_refused(self):
         self.refused("direction is unknown", **ready(), metric=lambda y, p: np.mean(y - p))
-        self.refused("failed on the target: division", **ready(), metric=lambda y, p: 1 / 0)
+        self.refused("failed: .*division", **ready(), metric=lambda y, p: 1 / 0)
 
 
 class Globe(Case):

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from _two_numbers.base.errors import InputError, listing, require
-from _two_numbers.inputs.columns import beyond_whole, reject, spelling
+from _two_numbers.inputs.columns import beyond_whole, local_time, reject, spelling
 from _two_numbers.inputs.files import notation
 from _two_numbers.inputs.files.formats import Parsed, parse
 from _two_numbers.inputs.files.headers import FileOptions, header_key, repeated_headers
@@ -199,6 +199,12 @@ class Table(Parsed):
         if column.dtype.kind not in "iuf" or not len(sentinels):
             return column
         return column.mask(column.isin(sentinels.astype("f4" if column.dtype == "f4" else float)))
+
+    def with_local_dates(self, read: pd.DataFrame) -> pd.DataFrame:
+        """Columns from `values`, with their dates read again as the clock showed them there."""
+        dates = [name for name in read if read[name].dtype.kind == "M"]
+        local = replace(self, frame=pd.DataFrame({n: local_time(self.frame[n]) for n in dates}))
+        return read.assign(**{name: local.values(name) for name in dates})
 
     def classes(self, name: str) -> pd.Series:
         """A column of classes, as numbers where those keep every label apart."""
