@@ -68,6 +68,11 @@ class Copies(RegressorMixin, BaseEstimator):
         return np.mean([member.predict(X) for member in self.members_], 0)
 
 
+class NarrowTree(DecisionTreeClassifier):
+    def predict_proba(self, X):
+        return super().predict_proba(X).astype(np.float32)
+
+
 class Kept(lm.Ridge):
     def __sklearn_clone__(self):
         return self
@@ -178,10 +183,9 @@ class Agreement(Data):
             self.H(make_pipeline(StandardScaler(), search), y=self.classes(3), metric="auroc")
 
     def test_float32_probabilities_clip_at_their_own_precision(self):
-        X = np.tile(self.X, 60).astype(np.float32)
-        model, y = lm.SGDClassifier(loss="log_loss", random_state=0), self.classes(2)
-        known = -ms.cross_val_score(model, X, y, scoring="neg_log_loss", cv=SHUFFLED).mean()
-        self.assertAlmostEqual(self.H(model, X, y, metric="log_loss"), known, 4)
+        model, y = NarrowTree(random_state=0), self.classes(3)
+        known = -ms.cross_val_score(model, self.X, y, scoring="neg_log_loss", cv=SHUFFLED).mean()
+        self.assertAlmostEqual(self.H(model, y=y, metric="log_loss"), known, 4)
 
     def test_a_guess_outside_a_scorers_domain_loses_only_its_own_number(self):
         search = ms.GridSearchCV(lm.Ridge(), {"alpha": [0.1, 100]}, cv=2)
