@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats, Ints, without_rounding
+from _two_numbers.base.arrays import Floats, Ints, ratio, without_rounding
 from _two_numbers.base.errors import InputError, cause_of, require
 from _two_numbers.base.result import Choices
 from _two_numbers.fitting.least_squares import share_left, slopes
@@ -34,6 +34,14 @@ def _on_trial_fold(training: Training, attempt: Callable[[Ints, Ints], _Trial]) 
         with suppress(ValueError):
             return attempt(fit[inner != number], fit[inner == number])
     return attempt(fit[inner != INNER_FOLDS - 1], fit[inner == INNER_FOLDS - 1])
+
+
+def _carried_over(weight: Floats, tried: Floats, final: Floats) -> Floats:
+    """A weight that was learnt for a step of the spread `tried`, for one of the spread `final`.
+
+    A weight above 1 makes up for a timid trial fit. The final fit may be tuned to be bolder.
+    """
+    return np.minimum(weight, np.fmax(1, weight * ratio(tried, final)))
 
 
 # ---- A regressor ---------------------------------------------------------------------------------
@@ -78,8 +86,9 @@ def _regress(model: Model, X: Any, training: Training) -> Fit:
     errors = {name: share_left(error, weights[name] * step, loss) for name, step in steps.items()}
     best = min(errors, key=errors.__getitem__)
     step = centred if best == "centred" else on_residuals(fold.fit, fold.held)
-    choices = Choices(combination=best, weights=weights[best])
-    return Fit(alone, weights[best] * step, errors[best], choices)
+    spreads = (np.sqrt(loss(each**2).mean(0)) for each in (steps[best], step))
+    weight = _carried_over(weights[best], *spreads)
+    return Fit(alone, weight * step, errors[best], Choices(combination=best, weights=weight))
 
 
 # ---- A classifier --------------------------------------------------------------------------------
@@ -192,17 +201,22 @@ def _combining_weights(opinions: Floats, y: Floats) -> Floats:
 def _classify(model: Model, X: Any, training: Training, target: Classes) -> Fit:
     from scipy.special import softmax
 
-    def trial(fit: Ints, held: Ints) -> tuple[Floats, float]:
+    def boldness(opinions: Floats) -> Floats:
+        return (opinions[..., 0] - opinions[..., 2]).std(1).mean()
+
+    def trial(fit: Ints, held: Ints) -> tuple[Floats, float, Floats]:
         opinions = _opinions(_Outputs(model, X, target, fit, held).logs, training, fit, held)
         y, reduced = training.y[held], training.expected(fit, held)
         weights = _combining_weights(opinions, y)
         step = softmax(opinions @ weights, 1) - reduced
-        return weights, share_left(y - reduced, step, target.loss)
+        return weights, share_left(y - reduced, step, target.loss), boldness(opinions)
 
     fit, held = training.fold.fit, training.fold.held
     own = _Outputs(model, X, target, training.fold.fit_in_order, held)
     response, opinions = own.response(model.metric), _opinions(own.logs, training, fit, held)
-    weights, error = _on_trial_fold(training, trial)
+    weights, error, tried = _on_trial_fold(training, trial)
+    excess = weights[0] - _carried_over(weights[0], tried, boldness(opinions))
+    weights = weights + excess * np.array([-1, 0, 1])  # from the model to the prior
     step = softmax(opinions @ weights, 1) - training.expected(fit, held)
     scaled = own.predict_proba is not None
     return Fit(own.scores, step, error, Choices(weights=weights), scaled=scaled, response=response)

@@ -404,3 +404,31 @@ class HeldOutTargets(Data):
         y = np.column_stack([10 * self.y, 0.99 * longitude])
         for route in self.routes(Ridge()):
             self.blind(y, metric="km", **route)
+
+
+class Bolder(Ridge):
+    """Shrinks hard on fewer than 400 rows, as a search may on the trial fold and not after it."""
+
+    def fit(self, X, y):
+        self.alpha = 1e4 if len(y) < 400 else 1
+        return super().fit(X, y)
+
+
+class BolderClassifier(LogisticRegression):
+    def fit(self, X, y):
+        self.C = 2e-3 if len(y) < 400 else 1
+        return super().fit(X, y)
+
+
+class Retuning(Case):
+    def test_a_timid_trial_fit_does_not_inflate_the_final_one(self):
+        call = sample(rows=660, axes=1)
+        call["X"] -= pd.DataFrame(call["X"]).groupby(call["g"]).transform("mean").to_numpy()
+        y = call["X"].sum(1) + np.random.default_rng(1).normal(size=660)
+        for target, steady, bolder in (
+            (y, Ridge(), Bolder()),
+            (y > 0, LogisticRegression(), BolderClassifier()),
+        ):
+            expected = tn.report(**call | {"y": target}, model=steady, **QUICK)["CPG"]
+            self.assertGreater(expected, 0.3)
+            self.near(tn.report(**call | {"y": target}, model=bolder, **QUICK), 0.03, CPG=expected)
