@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats, Ints, Numbers, nothing
+from _two_numbers.base.arrays import Floats, Ints, Numbers, column_dots, nothing, ratio
 from _two_numbers.base.errors import InputError
 from _two_numbers.base.result import Choices
 from _two_numbers.fitting.least_squares import LeastSquares
-from _two_numbers.fitting.ridge.systems import Ridge
+from _two_numbers.fitting.ridge.systems import Ridge, balanced
 from _two_numbers.fitting.ridge.tuning import Candidate, Solver, require_room_for_targets
 from _two_numbers.fitting.shrinkage import cross_fitted_residuals
 from _two_numbers.fitting.training import Fit, Training
@@ -62,6 +63,13 @@ def _readout_regressions(
     return trials, final, intercept
 
 
+def _with_balance(steps: list[list[Ridge]], training: Training) -> list[list[Ridge]]:
+    """Weigh each axis by the baseline's error on it, as CPG does."""
+    errors = training.residuals(training.fold.fit)
+    balance = np.nan_to_num(ratio(np.ones(errors.shape[1]), column_dots(errors, errors)))
+    return [[replace(ridge, balance=balance) for ridge in step] for step in steps]
+
+
 def _tune_and_fit(
     solver: Solver, held: Ints, tick: Callable[[], Any]
 ) -> tuple[Floats, dict[str, int], dict[str, float], dict[str, Floats]]:
@@ -78,11 +86,16 @@ def _tune_and_fit(
     return solver.penalties, chosen, errors, solver.scores(chosen, held)
 
 
-def _fit_fold(candidate: Candidate, training: Training, tick: Callable[[], Any]) -> Fit:
+def _fit_fold(
+    candidate: Candidate, training: Training, compared: bool, tick: Callable[[], Any]
+) -> Fit:
     """Tune and fit the three readouts on the fold's training rows. No other target is read."""
     fit, held = training.fold.fit, training.fold.held
     inner = training.inner_folds(fit)
     trials, final, intercept = _readout_regressions(training, inner)
+    has_units = compared and len(training.target.names) > 1 and not training.target.has_classes
+    if has_units:
+        *trials, final = _with_balance([*trials, final], training)
     solver = partial(Solver, candidate, fit, inner, trials, final)
     ticks = (tick() for _ in trials)  # work that is redone is not counted again
     found = None
@@ -103,7 +116,7 @@ def _fit_fold(candidate: Candidate, training: Training, tick: Callable[[], Any])
     return Fit(
         alone=training.y[fit].mean(0) + centred["standard"],
         step=steps[shown[0]],
-        error=errors[best],
+        error=min(errors[balanced(name)] for name in shown) if has_units else errors[best],
         joint=steps["joint"] if len(shown) > 1 else None,
         best=steps[best],
         choices=Choices(**choices, best_readout=best),
@@ -113,7 +126,10 @@ def _fit_fold(candidate: Candidate, training: Training, tick: Callable[[], Any])
 def fit_readouts(
     X: Any, trainings: list[Training], label: str = "", tick: Callable[[], Any] = nothing
 ) -> list[Fit]:
-    """Open one candidate's features and fit each fold. `tick` is called after each tuning step."""
+    """Open one candidate's features and fit each fold.
+
+    Only one that is compared with others has a `label`. `tick` is called after each tuning step.
+    """
     first, n_folds = trainings[0], len(trainings)
     require_room_for_targets(*first.y.shape)
     try:
@@ -121,6 +137,6 @@ def fit_readouts(
         alphas = None if options.alphas is None else np.array(options.alphas)
         candidate = Candidate(features, n_folds, alphas, options.standardize)
         with np.errstate(invalid="ignore", over="ignore"):  # the row behind these is named later
-            return [_fit_fold(candidate, training, tick) for training in trainings]
+            return [_fit_fold(candidate, training, bool(label), tick) for training in trainings]
     except InputError as error:
         raise InputError(f"{label}: {error}" if label else str(error)) from None

@@ -42,6 +42,20 @@ class Comparisons(Case):
         self.assertEqual(R["selected_names"], ["signal"] * 3)
         self.same(R["selected"], alone["signal"])
 
+    def test_the_units_of_an_axis_do_not_change_the_selection(self):
+        """One candidate knows much of the first axis, and the other a little of the second."""
+        rng = np.random.default_rng(0)
+        for width, tuning in ((3, "kfold"), (3, "loo"), (330, "kfold"), (700, "kfold")):
+            g, hidden = rng.integers(9, size=900), rng.normal(size=(900, 2))
+            y = g[:, None] + hidden * [3, 1] + rng.normal(size=(900, 2))
+            X = {
+                name: signal[:, None] + rng.normal(size=(900, width))
+                for name, signal in zip(("much", "little"), hidden.T)
+            }
+            for units in ([1, 1], [1, 1000], [1e-3, 1]):
+                R = tn.compare(y * units, g, np.arange(900) < 700, X=X, tuning=tuning, **QUICK)
+                self.assertEqual(R["selected_names"], ["much"])
+
     def test_differences_from_the_control_are_paired(self):
         call = ready()
         first = call["pred"]

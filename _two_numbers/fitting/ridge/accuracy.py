@@ -1,4 +1,4 @@
-"""How exact an iterated tuning loss must be. Arrays are (penalties, readouts)."""
+"""How exact an iterated tuning loss must be. Arrays are (penalties, losses)."""
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def allowed_margins(ridge: Ridge, losses: Floats, contenders: dict[str, Mask] | 
     """
     losses, floor = np.maximum(losses, 0), _ROUNDING * ridge.loss_without_features
     if contenders is not None:
-        wanted = np.column_stack([contenders[name] for name in ridge.targets])
+        wanted = np.column_stack([contenders[name] for name in ridge.loss_names])
         return np.where(wanted, _TIE / 4 * losses + floor, np.inf)
     excess = losses - losses.min(0)
     luck = 10 * losses.min(0) / len(ridge.held_rows)

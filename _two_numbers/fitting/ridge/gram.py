@@ -242,4 +242,4 @@ class GramRoute(DenseRoute):
                     fitted = dot(rotated, spectrum.coordinates(penalties[some]))
                     errors = (targets - fitted.reshape(len(rows), -1, width)) / left[:, some, None]
                     losses[some] += (errors**2).sum(0)
-        return ridge.by_readout(losses)
+        return ridge.by_loss(losses)

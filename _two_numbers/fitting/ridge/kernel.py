@@ -115,4 +115,4 @@ class KernelRoute(DenseRoute):
             residuals = dot(vectors, spectrum.coordinates(penalties[some]))
             errors = residuals.reshape(*left[:, some].shape, width) / left[:, some, None]
             losses[some] = (errors**2).sum(0)
-        return ridge.by_readout(losses)
+        return ridge.by_loss(losses)

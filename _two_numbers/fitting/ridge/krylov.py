@@ -101,14 +101,14 @@ class Basis:
         if not self.dual:
             # r' (A + a I)^-1 r is at most r'r / a, and at most max(1, shift / a) r'M r.
             energy /= by_column
-            loose = error_margins(ridge, ridge.by_readout(energy), losses) > allowed / 4
-            if (again := loose.repeat(ridge.n_axes)).any():
+            loose = error_margins(ridge, ridge.by_loss(energy), losses) > allowed / 4
+            if (again := (loose @ ridge.loss_weights).ravel() > 0).any():
                 halfway = triangular_solve(self.lower, residuals[:, again])
                 along = dot(self.update.T, halfway)
                 squares = column_dots(halfway, halfway) + column_dots(along, along)
                 squares *= np.maximum(1, self.shift / by_column[again])
                 energy[again] = np.minimum(energy[again], squares)
-        return losses, error_margins(ridge, ridge.by_readout(energy), losses), allowed
+        return losses, error_margins(ridge, ridge.by_loss(energy), losses), allowed
 
 
 def _grow(bases: list[Basis]) -> None:
@@ -143,7 +143,7 @@ class Iteration:
     def losses(
         self, systems: list[System], penalties: Floats, contenders: dict[str, Mask] | None
     ) -> list[tuple[Floats, Floats]]:
-        """Each system's (penalties, readouts) losses and their margins of error."""
+        """Each system's (penalties, losses) values and their margins of error."""
         found = []
         for _, group in itertools.groupby(systems, lambda system: id(system.matrix)):
             # Bases converge fastest with the shift just above that low end, but not below the

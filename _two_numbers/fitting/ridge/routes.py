@@ -26,7 +26,7 @@ class Route(ABC):
     def losses(
         self, ridges: list[Ridge], penalties: Floats, contenders: dict[str, Mask] | None
     ) -> list[tuple[Floats, Floats]]:
-        """Each regression's (penalties, readouts) losses, and their margins of error.
+        """Each regression's (penalties, losses) values, and their margins of error.
 
         They are squared errors on one held fold or, with none, by leave-one-out. `contenders` is
         as in `allowed_margins`.
@@ -51,7 +51,7 @@ class DenseRoute(Route):
 
     @abstractmethod
     def leave_one_out(self, ridge: Ridge, spectrum: Spectrum, penalties: Floats) -> Floats:
-        """(penalties, readouts) sums of squared leave-one-out errors."""
+        """(penalties, losses) sums of squared leave-one-out errors."""
 
     def losses(
         self, ridges: list[Ridge], penalties: Floats, contenders: dict[str, Mask] | None

@@ -69,8 +69,8 @@ class SparseRoute(Route):
 
         steps = conjugate_gradients(multiply, ridge.stacked(baseline.fit), penalties[:, None])
         for predicted, squares in itertools.islice(steps, 0, _MOST_PRODUCTS, 5):
-            losses = ridge.by_readout(((predicted - targets.T) ** 2).sum(2))
-            margins = error_margins(ridge, ridge.by_readout(squares), losses)
+            losses = ridge.by_loss(((predicted - targets.T) ** 2).sum(2))
+            margins = error_margins(ridge, ridge.by_loss(squares), losses)
             if (margins <= allowed_margins(ridge, losses, contenders)).all():
                 return losses, margins
         raise NotConverged("conjugate gradients did not converge")

@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import ALL, Floats, Ints, blocks, column_dots
+from _two_numbers.base.arrays import ALL, Floats, Ints, column_dots
 from _two_numbers.fitting.least_squares import LeastSquares
 from _two_numbers.fitting.ridge.linalg import Spectrum, cholesky, dot, triangular_solve
+
+
+def balanced(readout: str) -> str:
+    """The name of a readout's tuning loss in which the axes' units do not matter."""
+    return f"{readout}, balanced"
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,12 +22,14 @@ class Ridge:
     """Regressions on what `baseline` leaves of the features. They share one matrix.
 
     `targets` maps each readout to (training rows, axes) values that the baseline has been taken
-    from. The fit uses the baseline's rows. The others are the inner fold `held`.
+    from. The fit uses the baseline's rows. The others are the inner fold `held`. With
+    `balance`, each readout has a second tuning loss, in which the axes have those weights.
     """
 
     baseline: LeastSquares
     targets: dict[str, Floats]
     held: int | None = None
+    balance: Floats | None = None
 
     @cached_property
     def held_rows(self) -> Ints:
@@ -41,9 +48,20 @@ class Ridge:
         """The readouts' targets side by side."""
         return np.concatenate([values[rows] for values in self.targets.values()], axis=1)
 
-    def by_readout(self, by_column: Floats) -> Floats:
-        """Sum over axes: each penalty's columns of `stacked` -> (penalties, readouts)."""
-        return by_column.reshape(-1, len(self.targets), self.n_axes).sum(2)
+    @cached_property
+    def loss_names(self) -> list[str]:
+        names = list(self.targets)
+        return names if self.balance is None else names + [balanced(name) for name in names]
+
+    @cached_property
+    def loss_weights(self) -> Floats:
+        """(losses, columns of `stacked`)."""
+        axes = [np.ones(self.n_axes)] + ([] if self.balance is None else [self.balance])
+        return np.vstack([np.kron(np.eye(len(self.targets)), weights) for weights in axes])
+
+    def by_loss(self, by_column: Floats) -> Floats:
+        """Sum over axes: each penalty's columns of `stacked` -> (penalties, losses)."""
+        return dot(by_column.reshape(-1, self.loss_weights.shape[1]), self.loss_weights.T)
 
     def by_column(self, penalties: dict[str, float]) -> Floats:
         """Each readout's penalty, for each of its columns of `stacked`."""
@@ -61,13 +79,13 @@ class Ridge:
 
     @cached_property
     def loss_without_features(self) -> Floats:
-        """(readouts,): the tuning loss at an infinite penalty."""
+        """(losses,): the tuning loss at an infinite penalty."""
         if self.held is not None:
             errors = self.stacked(self.held_rows)
         else:
             dof = self.residual_dof()
             errors = self.stacked(dof > 0) / dof[dof > 0, None]
-        return self.by_readout(column_dots(errors, errors))[0]
+        return self.by_loss(column_dots(errors, errors))[0]
 
 
 @dataclass
@@ -123,16 +141,18 @@ class System(ABC):
 def held_losses(
     ridge: Ridge, spectrum: Spectrum, gram: Floats, cross: Floats, penalties: Floats
 ) -> Floats:
-    """(penalties, readouts), summed over axes with no solution formed for any of them.
+    """(penalties, losses), summed over axes with no solution formed for any of them.
 
     `gram` is Z'Z and `cross` Z'T, for what the eigenvectors predict of the held targets T. With C
     the loadings and f the filters of one penalty, the prediction is Z diag(f) C, and
     |T - Z diag(f) C|^2 = |T|^2 - 2 f' diag(Z'T C') + f' (Z'Z * C C') f.
     """
     filters, changes = spectrum.filters(penalties), []
-    for axes in blocks(cross.shape[1], ridge.n_axes):
+    for weights in ridge.loss_weights:
+        axes = np.flatnonzero(weights)
         loadings = spectrum.loadings[:, axes]
-        linear = np.einsum("ij,ij->i", cross[:, axes], loadings)
-        quadratic = dot(gram * dot(loadings, loadings.T), filters)
+        weighted = loadings * weights[axes]
+        linear = np.einsum("ij,ij->i", cross[:, axes], weighted)
+        quadratic = dot(gram * dot(loadings, weighted.T), filters)
         changes.append(column_dots(filters, quadratic - 2 * linear[:, None]))
     return ridge.loss_without_features + np.array(changes).T

@@ -83,7 +83,7 @@ class Solver:
         self.trials, self.final = trials, final
         training = replace(candidate.features, rows=candidate.features.rows[fit]).centred()
         self.training = training.standardized() if candidate.standardize else training
-        self.names = [name for ridge in final for name in ridge.targets]
+        self.names = [name for ridge in final for name in ridge.loss_names]
         self.n_columns = final[0].stacked(slice(0)).shape[1]
         self.wide = _is_wide(len(fit), training.width)
         exact = exact or trials[0][0].held is None
@@ -163,7 +163,7 @@ class Solver:
         require_memory(needed, f"{what} on {n_rows:,} training rows", _ADVICE)
 
     def _losses(self, wanted: Mask | None, tick: Callable[[], object]) -> tuple[Floats, Floats]:
-        """(penalties, readouts) losses over all tuning steps, and their margins of error."""
+        """(penalties, losses) values over all tuning steps, and their margins of error."""
         totals = np.zeros((2, len(self.usable), len(self.names)))
         for places, cap in self._bands():
             contenders = None
