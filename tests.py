@@ -8,6 +8,7 @@ import unittest
 
 import numpy as np
 from numpy.testing import assert_allclose
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import examples
@@ -214,10 +215,28 @@ class OtherFields(Case):
         typed = self.numbers(f"{line} --score {','.join(expected)}")["candidates"]
         for name, (H, CPG) in expected.items():
             R = tn.report(**call, score=table[name], **QUICK)
-            self.near(R, 1e-4, B=0.4792, H=H, CPG=CPG)
-            self.near(typed[name], 1e-4, H=H, CPG=CPG)
+            self.near(R, 1e-4, B=0.4792, H=H)
+            self.near(R, 0.015, CPG=CPG)  # of one straight slope, which ranks come near
+            self.near(typed[name], 1e-4, H=H, CPG=R["CPG"])
         R = tn.report(**call, score=table.chatgpt, metric="kendall", **QUICK)
         self.near(R, 1e-4, B=0.3609, H=0.3765)
+
+    def test_a_probability_its_logit_and_its_reciprocal_are_one_score(self):
+        table = real("voters")
+        p = table.p_trump.clip(1e-9, 1 - 1e-9)
+        R, *others = (tn.report(table.vote, table.party, score=s) for s in (p, logit(p), -1 / p))
+        self.near(R, 0.005, CPG=0.06)
+        self.assertEqual(R["reading"], "gain")
+        for other in others:
+            self.same(other, R)
+
+    def test_places_keep_their_finding_however_they_are_sorted(self):
+        for name, group in (("world", "country"), ("usa", "state")):
+            for order in (["lat"], ["is_test", "lat"], ["is_test", "name"], ["p_lon"]):
+                t = real(name).sort_values(order)
+                call = {"pred": t[["p_lat", "p_lon"]], "n_perm": 0}
+                R = tn.report(t[["lat", "lon"]], t[group], t.is_test == 0, **call)
+                self.assertEqual((R["reading"], R["resolved"]), ("gain", True), (name, order))
 
     def test_four_judges_on_three_criteria_in_one_command(self):
         table, judges = real("stories"), ["chatgpt", "beluga", "mistral", "llama"]

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import rivals
+import traps
 from joblib import Parallel, delayed
 from worlds import CASES, SLOPE, Arena, Case, Outcome, World
 
@@ -138,6 +139,19 @@ def rival(make: rivals.Maker, seed: int) -> Outcome:
     return claims(make(np.random.default_rng(seed)))
 
 
+def trap(make: Callable[..., Mapping[str, Any]], seed: int) -> Outcome:
+    """What is claimed without a real effect, and with one. A refusal claims nothing."""
+    outcome: Outcome = {}
+    for real, prefix in ((False, "false "), (True, "true ")):
+        try:
+            found = claims(make(np.random.default_rng(seed), real))
+        except tn.InputError:
+            found = {}
+        for key in ("gain", "gain or signal", "resolved above B"):
+            outcome[prefix + key] = found.get(key, False)
+    return outcome
+
+
 def arena(votes: Arena, seed: int) -> Outcome:
     """Every truth here is the mean estimate over all runs."""
     call: Outcome = votes.draw(np.random.default_rng(seed), votes.questions)
@@ -158,6 +172,7 @@ SECTIONS: dict[str, Callable[[], dict[str, Run]]] = {
     "rivals": lambda: each(rival, rivals.GROUP_ONLY),
     "models": lambda: each(rival, rivals.WITHOUT_SIGNAL),
     "blind": lambda: each(rival, rivals.BLIND_JUDGES),
+    "traps": lambda: each(trap, traps.TRAPS),
     "signals": lambda: each(rival, rivals.WITH_SIGNAL),
     "readouts": lambda: each(readouts, CASES),
     "coverage": lambda: each(coverage, CASES),

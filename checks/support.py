@@ -153,6 +153,7 @@ def every_kind():
     published = {label("paper"): {label("first"): 0.1, label("second"): 0.99, label("more"): 0.5}}
     judges = {label("judge"): votes.judge, label("human"): votes.human}
     backward = pd.DataFrame({"z": good, label("y"): good})
+    leaning = np.where(rng.random(400) < 0.8, "A", "B")
     few = {"n_boot": 40, "n_perm": 20}
 
     def error(truth, guess):
@@ -172,6 +173,9 @@ def every_kind():
         "named": tn.report(y.to_frame().assign(z=poor), g, train, pred=backward, **few),
         "model": tn.report(y, g, train, X, model=Ridge(), **few),
         "score": tn.report(y, g, score=good, folds=3, **few),
+        "link": tn.report(y, g, train, pred=np.exp(g / 9 + other / 3), crossed=other, **few),
+        "new labels": tn.report(y, g, folds=rows % 5, pred=good, crossed=(rows % 30), **few),
+        "blind judge": judged(votes.assign(human=leaning, judge="A"), n_boot=40),
         "no intervals": tn.report(y, g, train, pred=good, **QUICK),
         "undefined": tn.report(y * 0, g, train, pred=good, **few),
         "sweep": tn.compare(

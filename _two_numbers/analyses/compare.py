@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from _two_numbers.analyses.evaluation import BaselineScores, Evaluation
+from _two_numbers.analyses.evaluation import BaselineScores, Evaluation, read_together
 from _two_numbers.analyses.report import baselines_of, predictions_frame, scope_of, score_report
 from _two_numbers.analyses.study import Study
 from _two_numbers.base.errors import listing, require
@@ -62,7 +62,9 @@ def _against_first(own: Evaluation, first: Evaluation) -> Result:
 
 def compare_candidates(study: Study, control: Any) -> Result:
     names, baseline = _names_in_order(study, control), study.fit_baseline()
-    models, scores = study.fit_models(baseline), BaselineScores(baseline, study.options)
+    models = study.fit_models(baseline)
+    timed = baseline.allowing_for_time([model.output for model in models.values()])
+    scores = BaselineScores(timed, study.options)
     first, candidates = Evaluation(scores, models[names[0]]), {}
     for name in names:
         candidates[name] = own = _against_first(Evaluation(scores, models[name]), first)
@@ -71,9 +73,9 @@ def compare_candidates(study: Study, control: Any) -> Result:
             candidates[name] = replace(own, candidate=named)
     result = Result(
         kind="compare",
-        scope=scope_of(baseline),
+        scope=scope_of(timed),
         baselines=baselines_of(baseline, scores),
-        candidates=candidates,
+        candidates=read_together(candidates, study.options),
         notes=study.notes,
         settings=study.settings
         | {"control": None if control is None else str(as_strict(names[0]))},
@@ -93,7 +95,7 @@ def compare_candidates(study: Study, control: Any) -> Result:
     selected = score_report(study, baseline, best)
     return replace(
         result,
-        models=by_model or None,
+        models=read_together(by_model, study.options) or None,
         selected_names=chosen,
         selected=selected,
         predictions=selected.predictions,

@@ -1,20 +1,32 @@
 """A baseline's scores, and one model against them. Every analysis goes through these."""
 
+import operator
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats
+from _two_numbers.base.arrays import ALL, Floats, Ints
 from _two_numbers.base.errors import require
-from _two_numbers.base.result import NOT_COMPUTED, Claim, Estimate, Gain, Headline, Result
+from _two_numbers.base.result import (
+    NOT_COMPUTED,
+    Claim,
+    Estimate,
+    Gain,
+    Headline,
+    Result,
+)
 from _two_numbers.fitting.baselines import Baseline
 from _two_numbers.fitting.predictions import Predictions
 from _two_numbers.inputs.options import Sampling
-from _two_numbers.scoring.claim import gap, reading, verdict
+from _two_numbers.scoring.claim import Reading, adjusted_together, gap, holds_over_folds, verdict
 from _two_numbers.scoring.gain import RowGains
 from _two_numbers.scoring.held_out import HeldOut
 from _two_numbers.scoring.intervals import estimate
+from _two_numbers.scoring.links import Links
 from _two_numbers.scoring.resampling import Draws, resample
 
 
@@ -29,10 +41,13 @@ class BaselineScores:
         table = self.baseline.table
         return Estimate(self.baseline.metric.score(table.y, guess, table.strata))
 
-    def draws(self, guess: Floats) -> Draws:
+    def draws_over(self, units: Ints | None, guess: Floats) -> Draws:
         table = self.baseline.table
         statistic = self.baseline.metric.statistic(table.y, guess, table.strata)
-        return resample(statistic, len(table.y), self.sampling, table.cluster, table.strata)
+        return resample(statistic, len(table.y), self.sampling, units, table.strata)
+
+    def draws(self, guess: Floats) -> Draws:
+        return self.draws_over(self.baseline.table.cluster, guess)
 
     def explained(self, score: Estimate) -> Estimate:
         """A score with the reason why it is undefined, if it is."""
@@ -49,9 +64,27 @@ class BaselineScores:
         return self.draws(self.baseline.predict())
 
     @cached_property
+    def _constant(self) -> tuple[Floats | None, float]:
+        """One guess for all rows, and its score. A constant's correlation is 0 whatever it is."""
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")  # a user's correlation warns of a constant
+            guess = self.baseline.predict_constant()
+            score = self.score(guess)
+        return (guess, score.value) if score.defined else (None, 0)
+
+    @cached_property
+    def constant_draws(self) -> Draws:
+        guess, score = self._constant
+        return self.b_draws.constant(score) if guess is None else self.draws(guess)
+
+    @cached_property
     def strong_draws(self) -> Draws:
-        strong = self.baseline.predict(strong=True)
-        return self.b_draws if strong is self.baseline.predict() else self.draws(strong)
+        """The strong baseline's, or a constant's if that is better."""
+        strong, sign = self.baseline.predict(strong=True), self.baseline.metric.sign
+        draws = self.b_draws if strong is self.baseline.predict() else self.draws(strong)
+        if not self.B.defined or sign * draws.estimate >= sign * self._constant[1]:
+            return draws
+        return self.constant_draws
 
     @cached_property
     def _widening(self) -> float:
@@ -69,18 +102,22 @@ class BaselineScores:
     def B_strong(self) -> Estimate:
         return Estimate(self.strong_draws.estimate)
 
-    def against(self, H: Draws, widening: float = 1, luck: float = 1) -> Headline:
-        """H and its gaps to both baselines."""
-        return Headline(
+    def against(self, H: Draws, widening: float = 1, luck: float = 1) -> Result:
+        """H, its gaps to both baselines, and the verdict. A lead must hold over a constant too."""
+        headline = Headline(
             H=Estimate(H.estimate),
             gap=gap(H, self.b_draws, self.sampling, widening),
             gap_strong=gap(H, self.strong_draws, self.sampling, max(widening, luck)),
         )
+        sign = self.baseline.metric.sign
+        claim = verdict(headline, sign)
+        if claim.leads and sign * gap(H, self.constant_draws, self.sampling, widening).side <= 0:
+            claim = claim.without_lead("constant")
+        return Result(headline=headline, claim=claim)
 
     def against_published(self, headline: float) -> Result:
         """A published H has no rows to resample, so its gaps have only B's uncertainty."""
-        gaps = self.against(self.b_draws.constant(float(headline)), self._widening)
-        return Result(headline=gaps, claim=verdict(gaps, self.baseline.metric.sign))
+        return self.against(self.b_draws.constant(float(headline)), self._widening)
 
     @cached_property
     def claim_table(self) -> HeldOut:
@@ -122,13 +159,22 @@ class Evaluation:
     def h_widening(self) -> float:
         return self.table.widening(self._on_scale)
 
-    def headline(self, published: float | None) -> Headline:
-        H = Estimate(self.h_draws.estimate)
+    def _lead_over(self, units: Ints | None) -> Draws:
+        scores, strong = self.scores, self.scores.baseline.predict(strong=True)
+        own, other = (scores.draws_over(units, guess) for guess in (self.model.for_metric, strong))
+        return own.map(operator.sub, other)
+
+    def _against_baselines(self, published: float | None) -> tuple[Headline, Claim]:
+        scores, H = self.scores, Estimate(self.h_draws.estimate)
         if published is not None:
-            return replace(self.scores.against_published(published).headline, H_computed=H)
-        luck = self.table.training_luck(self._on_scale - self.scores.baseline.predict(strong=True))
-        gaps = self.scores.against(self.h_draws, self.h_widening, luck)
-        return replace(gaps, H_computed=H, H=self.scores.explained(H))
+            found = scores.against_published(published)
+            return replace(found.headline, H_computed=H), found.claim
+        luck = self.table.training_luck(self._on_scale - scores.baseline.predict(strong=True))
+        found = scores.against(self.h_draws, self.h_widening, luck)
+        headline, claim = replace(found.headline, H_computed=H, H=scores.explained(H)), found.claim
+        if claim.leads and not holds_over_folds(self.table, self._lead_over, scores.sampling):
+            claim = claim.without_lead("folds")
+        return headline, claim
 
     @cached_property
     def why_no_gain(self) -> str:
@@ -136,8 +182,18 @@ class Evaluation:
         reason = "the predictions are hard labels or logits; give probabilities for a Brier gain"
         return self.scores.baseline.why_no_gain or (reason if unscaled else "")
 
+    def _links_on(self, kept: Any) -> Links | None:
+        terms, output = self.scores.baseline.terms, self.model.output
+        has_one_index = not self.table.kind.has_classes or output.shape[1] == 2
+        return Links(output[kept]) if terms.knows_more and has_one_index else None
+
+    @cached_property
+    def _links(self) -> Links | None:
+        return self._links_on(ALL)
+
     def gains_of(self, full: Floats) -> RowGains:
-        return RowGains(self.table, full, self.table.cluster, self.scores.sampling)
+        table, sampling, own = self.table, self.scores.sampling, self.model.own_outputs
+        return RowGains(table, full, table.cluster, sampling, own, self._links)
 
     @cached_property
     def gains(self) -> RowGains:
@@ -154,29 +210,31 @@ class Evaluation:
                 return known
         return self.gains_of(self.model.best)
 
-    def for_claims(self, gains: RowGains) -> tuple[RowGains, list[Floats]]:
-        """These gains, and the model's own outputs, on the table that claims rest on."""
+    def for_claims(self, gains: RowGains) -> RowGains:
+        """These gains on the table that claims rest on."""
         table, copied = self.scores.claim_table, self.scores.baseline.copied
-        kept = slice(None) if copied is None else ~copied
-        if table is not gains.table:
-            gains = RowGains(table, gains.full[kept], table.cluster, gains.sampling)
-        return gains, [own[kept] for own in self.model.own_outputs]
+        if table is gains.table:
+            return gains
+        kept = ALL if copied is None else ~copied
+        own, links = tuple(each[kept] for each in gains.own_outputs), self._links_on(kept)
+        return RowGains(table, gains.full[kept], table.cluster, gains.sampling, own, links)
 
-    def claim(self, headline: Headline) -> Claim:
-        claim = replace(verdict(headline, self.scores.baseline.metric.sign), reading="unresolved")
+    def _with_reading(self, claim: Claim) -> Claim:
+        claim = replace(claim, reading="unresolved")
         if self.why_no_gain:
             return claim
         if (copied := self.scores.baseline.copied) is not None:
             claim = replace(claim, n_copies=copied.sum())
             if copied.all():
                 return claim
-        found, evidence = reading(*self.for_claims(self.best_gains))
-        return replace(claim, reading=found, evidence=evidence)
+        reading = Reading(self.for_claims(self.best_gains), is_score=self.model.source == "score")
+        return reading.added_to(claim)
 
     def result(self, published: float | None = None, *, over_groups: bool = True) -> Result:
         """H, its gaps, CPG and the claim. A `published` score takes the place of H."""
-        headline = self.headline(published)
-        result = Result(headline=headline, claim=self.claim(headline), choices=self.model.choices)
+        headline, claim = self._against_baselines(published)
+        claim = self._with_reading(claim)
+        result = Result(headline=headline, claim=claim, choices=self.model.choices)
         result = replace(result, remarks=self.model.remarks)
         if self.why_no_gain:
             return replace(result, gain=Gain(Estimate(np.nan, undefined=self.why_no_gain)))
@@ -187,3 +245,10 @@ class Evaluation:
             joint=joint,
             CPG_joint=Estimate(joint.CPG.value) if joint else NOT_COMPUTED,
         )
+
+
+def read_together(results: Mapping[Any, Result], sampling: Sampling) -> dict[Any, Result]:
+    """Results that were tried side by side, with their readings adjusted for that."""
+    tried = {name: result.claim for name, result in results.items() if result.claim.reading}
+    claims = adjusted_together(tried, sampling)
+    return {name: replace(own, claim=claims.get(name, own.claim)) for name, own in results.items()}

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from _two_numbers.analyses.evaluation import BaselineScores, Evaluation
+from _two_numbers.analyses.evaluation import BaselineScores, Evaluation, read_together
 from _two_numbers.base.arrays import Floats, Ints, Mask, mean_by, pair_codes, ratio, sum_by
 from _two_numbers.base.result import (
     MIN_GROUPS,
-    REACHES,
+    WITHIN_GROUPS,
     Baselines,
     Candidate,
+    Claim,
     HalfSplit,
     Quintile,
     Result,
@@ -24,7 +25,7 @@ from _two_numbers.fitting.predictions import Predictions
 from _two_numbers.fitting.win_rates import Strengths, WinRates, half_split
 from _two_numbers.inputs.options import Sampling
 from _two_numbers.inputs.votes import Votes, side_favoured
-from _two_numbers.scoring.claim import gap, verdict
+from _two_numbers.scoring.claim import gap
 from _two_numbers.scoring.intervals import estimate, share_estimate
 from _two_numbers.scoring.resampling import Draws
 
@@ -33,18 +34,22 @@ def _rdr(agreement: Any, baseline: Any) -> Any:
     return 1 - ratio(1 - agreement, 1 - baseline)
 
 
+def _if_credited(claim: Claim, credited: bool) -> Claim:
+    """A lead is resolved only for a judge that is credited within ordered pairs."""
+    return claim.without_lead("order") if claim.leads and not credited else claim
+
+
 def _agreement(scores: BaselineScores, H: Draws, credited: bool) -> Result:
-    """H and B with RDR. A lead is resolved only for a judge `credited` within ordered pairs."""
-    headline = replace(
-        scores.against(H),
-        H=estimate(H, scores.sampling, bounds=scores.baseline.metric.bounds),
-        RDR=share_estimate(H.map(_rdr, scores.b_draws), scores.sampling),
-    )
-    claim = verdict(headline, 1)
+    """H and B, with RDR."""
+    found = scores.against(H)
     return Result(
         baselines=Baselines(replace(scores.B, undefined_share=None), scores.B_strong),
-        headline=headline,
-        claim=replace(claim, resolved=claim.resolved and (credited or claim.verdict == REACHES)),
+        headline=replace(
+            found.headline,
+            H=estimate(H, scores.sampling, bounds=scores.baseline.metric.bounds),
+            RDR=share_estimate(H.map(_rdr, scores.b_draws), scores.sampling),
+        ),
+        claim=_if_credited(found.claim, credited),
     )
 
 
@@ -91,6 +96,10 @@ class _Panel:
         return BaselineScores(self.baseline, self.sampling)
 
     @cached_property
+    def unordered(self) -> BaselineScores:
+        return BaselineScores(replace(self.baseline, by_order=False), self.sampling)
+
+    @cached_property
     def with_ties(self) -> dict[str, BaselineScores]:
         valid: Mask = ~np.isnan(self.votes.human + self.votes.margins.sum(1))
         kept = {"judge_ties_kept": valid & (self.votes.human != 0.5), "all_kept": valid}
@@ -118,17 +127,24 @@ class _Panel:
     def evaluations(self) -> list[Evaluation]:
         """For each judge: its margin gives H, and with the strength gap CPG."""
         found = []
-        for margin in self.votes.margins[self.rows].T[:, :, None]:
+        for number, margin in enumerate(self.votes.margins[self.rows].T[:, :, None]):
             full = self.baseline.chances(margin[:, 0])
-            model = Predictions("pred", margin, full, full, own_outputs=(margin,))
-            found.append(Evaluation(self.scores, model))
+            model = Predictions("score", margin, full, full, own_outputs=(margin,))
+            # Where the order gives the vote away, nothing is left to see within ordered pairs.
+            is_free = self.votes.sorted_by_outcome and not self.votes.sees_order[number]
+            found.append(Evaluation(self.unordered if is_free else self.scores, model))
         return found
+
+    @cached_property
+    def results(self) -> dict[int, Result]:
+        found = (evaluation.result(over_groups=False) for evaluation in self.evaluations)
+        return read_together(dict(enumerate(found)), self.sampling)
 
     def judge(self, number: int) -> Result:
         votes, rows, evaluation = self.votes, self.rows, self.evaluations[number]
         margin, gaps = votes.margins[:, number], self.baseline.strengths.gaps
-        found = evaluation.result(over_groups=False)
-        credited, ties = found.claim.reading in ("gain", "signal"), {}
+        found = self.results[number]
+        credited, ties = found.claim.reading in WITHIN_GROUPS, {}
         for name, scores in self.with_ties.items():
             kept = scores.baseline.table.rows
             with_ties = _agreement(scores, scores.draws(margin[kept, None]), credited)
@@ -141,7 +157,7 @@ class _Panel:
             result,
             scope=self.scope,
             gain=replace(found.gain, CPG=over_questions),
-            claim=replace(found.claim, resolved=result.claim.resolved),
+            claim=_if_credited(found.claim, credited),
             retention=votes.retention([number]),
             half_split=HalfSplit(result.headline.H.value - by_win_rate, by_majority),
             quintiles=_quintiles(np.abs(gaps[rows]), by_judge[rows], by_strength[rows]),
@@ -181,6 +197,11 @@ def audit_judges(votes: Votes, sampling: Sampling, several: bool) -> Result:
             notes.append(
                 f"{repeats:,} votes repeat an annotator's question and pair; name the turn."
             )
+    if votes.sorted_by_outcome and any(votes.sees_order):
+        notes.append(
+            "One side wins nearly every vote, so a verdict cannot be told from a bias for that "
+            "side. Give the sides as the judge saw them, or its verdicts in both orders."
+        )
     if panel.baseline.n_questions < MIN_GROUPS:
         notes.append(f"Intervals over fewer than {MIN_GROUPS} questions are rough.")
     result = panel.together() if several else panel.judge(0)

@@ -44,6 +44,7 @@ def scope_of(baseline: GroupMeans) -> Scope:
         n_rows_within=(table.size_of_cell > 1).sum(),
         unseen_test_rows=(~baseline.seen).sum(),
         n_folds=None if partition.names is None else len(partition.folds),
+        resampled=baseline.units and baseline.units.name,
     )
 
 
@@ -82,9 +83,7 @@ def _details(study: Study, baseline: GroupMeans, evaluation: Evaluation) -> Deta
     if model.source == "estimator" and model.scaled:
         details = replace(details, CPG_alone=evaluation.gains_of(table.aligned(model.alone)).CPG)
     if study.options.n_perm and table.cluster is None:
-        null_95, p = permutation_null(
-            *evaluation.for_claims(evaluation.gains), study.options.n_perm
-        )
+        null_95, p = permutation_null(evaluation.for_claims(evaluation.gains), study.options.n_perm)
         details = replace(details, null_95=null_95, null_p=p)
     return replace(
         details,
@@ -154,7 +153,7 @@ def predictions_frame(baseline: GroupMeans, columns: Mapping[str, Floats | None]
     frame = {"group": rows.groups.names[table.terms.groups], "seen": table.seen}
     frame["fold"] = table.fold if names is None else names[table.fold]
     if rows.clusters:
-        frame["cluster"] = rows.clusters.names[table.cluster]
+        frame["cluster"] = rows.clusters.names[rows.clusters.codes[table.rows]]
     strong, labels = baseline.predict(strong=True), rows.target.labels
     for name, values in {
         "y": table.y,
@@ -180,6 +179,7 @@ def _model_columns(study: Study, model: Predictions | None) -> dict[str, Floats 
 
 def score_report(study: Study, baseline: GroupMeans, model: Predictions | None) -> Result:
     """Score the baseline and any model on the held-out rows, and say what may be claimed."""
+    baseline = baseline.allowing_for_time([model.output] if model else [])
     options, scores = study.options, BaselineScores(baseline, study.options)
     result, full = Result(), None
     if model:

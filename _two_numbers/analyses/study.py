@@ -7,6 +7,11 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
+from _two_numbers.analyses.mistakes import (
+    refuse_copies,
+    refuse_mistaken_output,
+    refuse_stacked_repeats,
+)
 from _two_numbers.base.errors import listing, require
 from _two_numbers.base.memory import require_memory
 from _two_numbers.base.parallel import Workers
@@ -127,21 +132,16 @@ class Study:
             "no test row's group was seen in training, so B would say nothing; give a coarser "
             "grouping as `parent`",
         )
-        if self.rows.candidates and not self.rows.clusters:
-            copied = baseline.copied
-            require(
-                copied.mean() <= 0.5,
-                f"{copied.sum():,} of the {len(copied):,} test rows have an exact copy in "
-                "training (same group, same target), which a model can memorise; name the copies "
-                "with `clusters`, or keep one repeat if the table holds several of a "
-                "cross-validation",
-            )
+        refuse_copies(baseline)
+        refuse_stacked_repeats(self.rows)
         return baseline
 
     def fit_models(self, baseline: GroupMeans) -> dict[Any, Predictions]:
         """Each candidate's columns of the baseline's table."""
         rows = self.rows
         ready = {name: ready_predictions(baseline, output) for name, output in rows.pred.items()}
+        for name, model in ready.items():
+            refuse_mistaken_output(baseline, rows.pred[name], model.alone)
         if self.source == "pred":
             return ready
         estimator = choose_model(self.model, rows, self.metric, self.options.seed)
@@ -152,6 +152,7 @@ class Study:
         for name, own in zip(rows.candidates, fits):
             model = fitted_predictions(baseline, dict(zip(self.trainings, own)), self.source)
             if rows.score:
+                refuse_mistaken_output(baseline, rows.score[name], model.alone)
                 model = replace(model, pairing=rows.target.pairing(rows.score[name]) or None)
             if given := ready.get(None):  # H is then the ready predictions'
                 model = replace(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from _two_numbers.analyses.evaluation import BaselineScores, Evaluation
+from _two_numbers.analyses.evaluation import BaselineScores, Evaluation, read_together
 from _two_numbers.analyses.report import baselines_of, scope_of
 from _two_numbers.analyses.study import Study
 from _two_numbers.base.errors import InputError, require
@@ -74,9 +74,10 @@ def _score_task(task: Any, study: Study, published: Mapping[Any, float]) -> Resu
     """One task's baselines and models, or why it cannot be scored."""
     try:
         baseline = study.fit_baseline()
+        fitted = {_model_name(study.rows, n): m for n, m in study.fit_models(baseline).items()}
+        baseline = baseline.allowing_for_time([model.output for model in fitted.values()])
         scores = BaselineScores(baseline, study.options)
         require(scores.B.defined, scores.B.undefined)
-        fitted = {_model_name(study.rows, n): m for n, m in study.fit_models(baseline).items()}
         models = {
             name: Evaluation(scores, model).result(published.get(name), over_groups=False)
             for name, model in fitted.items()
@@ -90,7 +91,7 @@ def _score_task(task: Any, study: Study, published: Mapping[Any, float]) -> Resu
     return Result(
         scope=scope_of(baseline),
         baselines=baselines_of(baseline, scores),
-        models=models,
+        models=read_together(models, study.options),
         notes=study.notes,
         settings=study.settings,
     )

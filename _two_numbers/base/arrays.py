@@ -74,6 +74,18 @@ def pair_codes(first: Ints, second: Ints) -> Ints:
     return pd.factorize(first * (second.max() + 1) + second)[0]
 
 
+def mid_ranks(columns: Floats) -> Floats:
+    """Each column's ranks, between 0 and 1. Ties share theirs, and NaN has none."""
+    ranks = pd.DataFrame(columns).rank()
+    return ((ranks - 0.5) / ranks.count()).to_numpy()
+
+
+def normal_scores(columns: Floats) -> Floats:
+    from scipy.special import ndtri
+
+    return ndtri(mid_ranks(columns))
+
+
 def ratio(numerator: Any, denominator: Any) -> Any:
     """A quotient that is NaN where the denominator is not positive."""
     return numerator / np.where(denominator > 0, denominator, np.nan)

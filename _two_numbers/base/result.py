@@ -6,12 +6,13 @@ A field that is None, or an `Estimate` that was not computed, has no key in the 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from _two_numbers.base.errors import counted
 
 EXCEEDS, REACHES = "H exceeds B", "B reaches H"
+WITHIN_GROUPS = ("gain", "signal")  # the readings that credit knowledge of single rows
 MIN_GROUPS = 20  # the fewest groups that are resampled, or recalibrated, whole
 
 
@@ -82,6 +83,7 @@ class Scope:
     unseen_test_rows: int | None = None
     n_folds: int | None = None
     cut: bool | None = None
+    resampled: str | None = None
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,14 @@ class Evidence:
     n_test: int
     n_comparisons: int
     z: float
+    within_r2: Estimate = NOT_COMPUTED
     gain: Gain = _section(Gain)
+
+    @property
+    def bound(self) -> float:
+        """The most that the model could add: the larger upper end of CPG and `within_r2`."""
+        intervals = self.gain.CPG.interval, self.within_r2.interval
+        return max(ends.high if ends and ends.defined else math.inf for ends in intervals)
 
 
 @dataclass(frozen=True)
@@ -139,9 +148,19 @@ class Claim:
 
     verdict: str | None = None
     resolved: bool | None = None
+    lead_withheld: str | None = None
     n_copies: int | None = None
     reading: str | None = None
+    withheld: str | None = None
     evidence: Evidence | None = None
+
+    @property
+    def leads(self) -> bool:
+        """Whether H is resolved above B."""
+        return self.verdict == EXCEEDS and bool(self.resolved)
+
+    def without_lead(self, why: str) -> Claim:
+        return replace(self, resolved=False, lead_withheld=why)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -154,27 +155,42 @@ def _value_columns(
     return list(dict.fromkeys(names))
 
 
+def _prediction(table: Table, tested: Any, classes: bool, name: str) -> pd.Series:
+    """A column on the test rows. The others may hold anything, and come too if they are alike."""
+    own = table.take(tested).values(name, classes)
+    with suppress(InputError):
+        rest = replace(table, notes=[]).take(~np.broadcast_to(tested, len(table.frame)))
+        if len(rest.frame) and (other := rest.values(name, classes)).dtype == own.dtype:
+            return pd.concat([own, other]).loc[table.frame.index]
+    return own
+
+
 def _candidates(
     table: Table,
     specs: list[str],
     target: pd.DataFrame,
     kind: type[Target],
     taken: set[str],
-    zero_shot: bool,
+    tested: Any = None,
 ) -> Any:
     """The columns of --pred or --score: one model's frame, or a mapping of several models'.
 
     Each use of the flag is a model. So is each column, where one column predicts the target and
-    the columns cannot be one model's classes.
+    the columns cannot be one model's classes. Predictions are needed on the `tested` rows only,
+    and scores, which have none, on all.
     """
+    zero_shot = tested is None
+    require(all(specs), "--pred or --score is empty")
     models = {spec: _value_columns(table, [spec], taken, set()) for spec in specs}
     require(len(models) == len(specs), "the same --pred or --score is given twice")
     names = [name for columns in models.values() for name in columns]
     if len(specs) == 1 and kind.splits_into_models(target, len(names), zero_shot):
         models = {name: [name] for name in names}
     taken.update(names)
-    read = partial(table.values, classes=kind.has_classes and not zero_shot)
-    frames = {model: pd.DataFrame({n: read(n) for n in names}) for model, names in models.items()}
+    read = table.values if zero_shot else partial(_prediction, table, tested, kind.has_classes)
+    frames = {
+        model: pd.concat(map(read, names), axis=1, join="inner") for model, names in models.items()
+    }
     return frames if len(frames) > 1 else frames[specs[0]]
 
 
@@ -208,13 +224,11 @@ def _model_columns(
     taken = barred | used("group", "parent", "clusters", "levels", "crossed", "task")
     target, found = needed["target"], {}
     kind = target_kind(target, args.metric, is_classifier(args.model), bool(args.score))
-    if args.pred:  # only the test rows' predictions are read
-        tested = table.take(needed.get("split flag", 1) == 1)
-        if "fold" in needed:
-            tested = table.take(needed["fold"] != -1)
-        found["pred"] = _candidates(tested, args.pred, target, kind, taken, zero_shot=False)
+    if args.pred:
+        tested = needed["fold"] != -1 if "fold" in needed else needed.get("split flag", 1) == 1
+        found["pred"] = _candidates(table, args.pred, target, kind, taken, tested)
     if args.score:
-        found["score"] = _candidates(table, args.score, target, kind, taken, zero_shot=True)
+        found["score"] = _candidates(table, args.score, target, kind, taken)
     for key, specs in (("covariates", table.specs(args.covariates)), ("X", features)):
         if names := _value_columns(table, specs, taken, barred):
             found[key] = pd.DataFrame({name: table.values(name) for name in names})

@@ -12,7 +12,7 @@ from _two_numbers.cli.arguments import Arguments, complete_rows, given_flags, re
 from _two_numbers.inputs.columns import columns_of, reject
 from _two_numbers.inputs.files.table import Table
 from _two_numbers.inputs.options import Sampling
-from _two_numbers.inputs.votes import both_orders, read_margins, read_shares
+from _two_numbers.inputs.votes import both_orders, margins_of, read_scores, read_shares
 
 _Keys = dict[str, pd.DataFrame]
 _SIDES = ("model_a", "model_b")
@@ -74,10 +74,10 @@ def _from_judge_file(
             )
             shares = read_shares(frame, models, args.votes, args.swapped)
         else:
-            shares = (1 + read_margins(frame)) / 2
+            shares = (1 + margins_of(read_scores(frame))) / 2
         named = pd.Series(shares, frame.index, name=frame.columns[0])
         joined = _joined(keys[0], keys[1], named, args.swapped, notes)
-        scores[name] = pd.DataFrame({"a": joined, "b": 1 - joined})
+        scores[name] = pd.DataFrame({"a": joined, "b": 1 - joined}).round(12)
     return {"judge": {}, "scores": scores, "swapped": None}
 
 

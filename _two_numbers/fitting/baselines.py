@@ -11,6 +11,7 @@ import numpy as np
 
 from _two_numbers.base.arrays import Floats, Ints, Mask, aggregate_by, pair_codes
 from _two_numbers.base.errors import listing
+from _two_numbers.base.result import Estimate
 from _two_numbers.fitting.scales import SCALES
 from _two_numbers.fitting.shrinkage import cross_fitted, expected
 from _two_numbers.fitting.training import Training
@@ -20,6 +21,7 @@ from _two_numbers.inputs.splits import Fold, Partition
 from _two_numbers.scoring.copies import copied_rows
 from _two_numbers.scoring.held_out import HeldOut
 from _two_numbers.scoring.metrics import Metric
+from _two_numbers.scoring.units import Units, blocks_in_time, coarsest, held_out_whole
 
 
 class Baseline(Protocol):
@@ -46,12 +48,22 @@ class Baseline(Protocol):
     def predict(self, strong: bool = False) -> Floats:
         """What B scores on the table's rows, or what the strong baseline does."""
 
+    def predict_constant(self) -> Floats:
+        """One guess for every row, which sets the floor of the strong baseline."""
+
 
 def _typical_values(training: Training, how: str) -> Floats:
     """The paper's baseline, from group means or medians."""
     fit, held, average = training.fold.fit, training.fold.held, partial(aggregate_by, how)
     classes = training.target.has_classes
     return expected(training.design, training.y[fit], fit, held, classes, average)
+
+
+def _best(rivals: list[Any], guess: Callable[[Any], Floats], y: Floats, metric: Metric) -> Any:
+    if len(rivals) == 1:
+        return rivals[0]
+    scores = {n: Estimate(metric.score(y, guess(rival))) for n, rival in enumerate(rivals)}
+    return rivals[metric.best_first(scores)[0]]
 
 
 def _strong_guess(training: Training, metric: Metric) -> Floats:
@@ -65,8 +77,7 @@ def _strong_guess(training: Training, metric: Metric) -> Floats:
     rivals = [partial(SCALES[scale], design) for design in designs for scale in metric.scales]
     y, best = training.y[fit], rivals[0]
     if len(rivals) > 1 and (inner := training.inner_folds(fit)).any():
-        scores = [metric.score(y, cross_fitted(rival, y, fit, inner)) for rival in rivals]
-        best = rivals[np.nan_to_num(metric.sign * np.array(scores), nan=-np.inf).argmax()]
+        best = _best(rivals, lambda rival: cross_fitted(rival, y, fit, inner), y, metric)
     return best(y, fit, training.fold.held)
 
 
@@ -104,6 +115,7 @@ class GroupMeans:
     trainings: list[Training]  # one for each of the partition's folds
     metric: Metric
     drops_unseen: bool = False
+    more_units: tuple[Units | None, ...] = ()  # to resample, beside those of the rows' groupings
 
     def _by_fold(self, guess: Callable[[Training], Any]) -> Any:
         return np.concatenate([guess(training) for training in self.trainings])
@@ -139,6 +151,26 @@ class GroupMeans:
         return not self.drops_unseen and self._by_fold(_knows_another_label).any()
 
     @cached_property
+    def units(self) -> Units | None:
+        """What is resampled, if not rows: the clusters, or a grouping that is held out whole."""
+        rows, partition = self.rows, self.partition
+        named = Units("clusters", rows.clusters.codes[partition.held]) if rows.clusters else None
+        whole = (held_out_whole(name, codes, partition) for name, codes in rows.groupings)
+        return coarsest([named, *whole, *self.more_units])
+
+    def allowing_for_time(self, outputs: list[Floats]) -> GroupMeans:
+        """The same baseline with runs of rows as its units, if models' `outputs` call for that."""
+        groups = self.trainings[0].design.groups
+        found = blocks_in_time(self.rows.y, groups, self.partition, self.table.cell, outputs)
+        if found is None:
+            return self
+        length, blocks = found
+        codes = np.zeros_like(self.partition.held)
+        codes[self.kept] = blocks
+        runs = Units(f"runs of {length:,} rows in time", codes)
+        return replace(self, more_units=(*self.more_units, runs))
+
+    @cached_property
     def table(self) -> HeldOut:
         partition, first, target = self.partition, self.trainings[0], self.rows.target
         held, fold = partition.held, partition.fold_of_held
@@ -152,7 +184,7 @@ class GroupMeans:
             terms=replace(first.design.take(held), groups=groups, crossed=tuple(crossed)),
             fold=fold,
             strata=fold if first.options.average == "folds" else np.zeros_like(fold),
-            cluster=None if first.clusters is None else first.clusters[held],
+            cluster=self.units.codes if self.units else None,
             seen=self.seen,
             kind=type(target),
             trains_on_all_others=partition.trains_on_all_others,
@@ -183,6 +215,19 @@ class GroupMeans:
         if self.metric.typical == "mean" or self.terms.knows_more:
             return self.table.reduced
         return self._medians
+
+    def predict_constant(self) -> Floats:
+        """Fold by fold, training means run against their held-out rows, so one serves all folds.
+
+        Where folds train each other it is that of all rows, as in the R2 of 0 that a constant has.
+        """
+        first, y = self.trainings[0], self.table.y
+        if not self.partition.trains_on_all_others:
+            y = self.rows.y[first.fold.fit]
+        rows, nothing = np.arange(len(y)), Design.of(np.zeros(len(y), np.intp))
+        guesses = [SCALES[scale](nothing, y, rows, rows[:1]) for scale in self.metric.scales]
+        best = _best(guesses, lambda guess: np.tile(guess, (len(y), 1)), y, self.metric)
+        return self.table.aligned(np.tile(best, (len(self.table.y), 1)))
 
     @cached_property
     def _medians(self) -> Floats:

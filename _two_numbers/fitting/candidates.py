@@ -2,16 +2,18 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from _two_numbers.base.arrays import Ints, nothing
 from _two_numbers.base.errors import require
 from _two_numbers.base.parallel import Workers
 from _two_numbers.fitting.estimators import fit_estimator
-from _two_numbers.fitting.scores import fit_score
+from _two_numbers.fitting.leaks import refuse_own_means
+from _two_numbers.fitting.scores import fit_score, ramps_of
 from _two_numbers.fitting.training import Fit, Training
 from _two_numbers.inputs.features import Stored, portable
 from _two_numbers.inputs.rows import Rows
@@ -31,34 +33,56 @@ def _features(rows: Rows) -> Iterator[tuple[str, Any]]:
         yield "" if name is None else f"candidate {name!r}", portable(source)
 
 
+def _scored_rows(trainings: list[Training]) -> Ints:
+    return np.flatnonzero(np.bincount(np.concatenate([each.fold.held for each in trainings])))
+
+
+def _estimator_fit(
+    estimator: Any, X: Any, training: Training, place: str, label: str, scored: Ints | None
+) -> Fit:
+    """One job. The features are checked where they are opened, in that of the first fold."""
+    if scored is not None:
+        refuse_own_means(X, training, scored, label)
+    return fit_estimator(estimator, X, training, f"fold {place}" + (label and f" for {label}"))
+
+
 def _estimator_fits(
     rows: Rows, trainings: list[Training], estimator: Any, workers: Workers
 ) -> list[list[Fit]]:
+    count, scored = len(trainings), _scored_rows(trainings)
     jobs = (
-        (estimator, X, training, f"fold {number} of {len(trainings)}" + (label and f" for {label}"))
+        (estimator, X, training, f"{number} of {count}", label, scored if number == 1 else None)
         for label, X in _features(rows)
         for number, training in enumerate(trainings, 1)
     )
-    fits = iter(workers.run(fit_estimator, jobs, len(rows.X) * len(trainings)))
-    return [list(itertools.islice(fits, len(trainings))) for _ in rows.X]
+    fits = iter(workers.run(_estimator_fit, jobs, len(rows.X) * count))
+    return [list(itertools.islice(fits, count)) for _ in rows.X]
+
+
+def _candidate_readouts(
+    X: Any, trainings: list[Training], label: str = "", tick: Callable[[], Any] = nothing
+) -> list[Fit]:
+    from _two_numbers.fitting.readouts import fit_readouts
+
+    refuse_own_means(X, trainings[0], _scored_rows(trainings), label)
+    return fit_readouts(X, trainings, label, tick)
 
 
 def _readout_fits(rows: Rows, trainings: list[Training], workers: Workers) -> list[list[Fit]]:
-    from _two_numbers.fitting.readouts import fit_readouts
-
     if None not in rows.X:
         jobs = ((X, trainings, label) for label, X in _features(rows))
-        return workers.run(fit_readouts, jobs, len(rows.X))
+        return workers.run(_candidate_readouts, jobs, len(rows.X))
     steps = len(trainings) * (1 if trainings[0].options.tuning == "loo" else INNER_FOLDS)
     with workers.progress_bar(steps) as tick:
-        return [fit_readouts(rows.X[None], trainings, tick=tick)]
+        return [_candidate_readouts(rows.X[None], trainings, tick=tick)]
 
 
 def _score_fits(rows: Rows, trainings: list[Training]) -> Iterator[list[Fit]]:
     every = np.ones(len(rows), bool)
     for output in rows.score.values():
         score = rows.target.read_score(output.take(np.flatnonzero(every), every))
-        yield [fit_score(score, training) for training in trainings]
+        ramps = ramps_of(score)
+        yield [fit_score(score, ramps, training) for training in trainings]
 
 
 def fit_candidates(

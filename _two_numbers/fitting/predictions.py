@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats
+from _two_numbers.base.arrays import Floats, mid_ranks
 from _two_numbers.base.result import Choices, Remarks
 from _two_numbers.fitting.baselines import GroupMeans
 from _two_numbers.fitting.scales import as_probabilities
@@ -34,21 +34,27 @@ class Predictions:
     remarks: Remarks = Remarks()
 
     @property
+    def output(self) -> Floats:
+        """The model by itself, in the form that claims look at."""
+        return self.own_outputs[0] if self.own_outputs else self.alone
+
+    @property
     def for_metric(self) -> Floats:
         return self.alone if self.response is None else self.response
 
 
 def _own_outputs(baseline: GroupMeans, own: Floats, scaled: bool) -> tuple[Floats, ...]:
-    """Probabilities are not linear in the effects that make them, though their logs may be. So
-    beside covariates or crossed effects, a classifier must be related to the target on both scales.
+    """Beside covariates or crossed effects, a classifier's own outputs are tested.
+
+    Of over two classes, no probability is a function of one index, but their logs may be additive.
     """
     target = baseline.rows.target
-    if not baseline.terms.knows_more or not np.isin(target.values, (0, 1)).all():
+    if not baseline.terms.knows_more or not target.has_classes:
         return ()
-    if not scaled or own.min() < 0 or own.max() > 1:
+    if not scaled or len(target.labels) == 2:
         return (own,)
-    logs, others = np.log(np.maximum(own, 1e-12)), np.log(np.maximum(1 - own, 1e-12))
-    return own, logs - (logs.mean(1, keepdims=True) if target.has_classes else others)
+    logs = np.log(np.maximum(own, 1e-12))
+    return own, logs - logs.mean(1, keepdims=True)
 
 
 def _choices(fits: list[Fit], has_folds: bool) -> Choices:
@@ -73,6 +79,9 @@ def fitted_predictions(
     alone, full = stacked([fit.alone for fit in own]), added([fit.step for fit in own])
     if source == "readouts" and metric.needs_probabilities:  # a ridge probe's are not quite
         alone = as_probabilities(alone, 0.5 / len(baseline.rows))
+    own_outputs = _own_outputs(baseline, alone, own[0].scaled) if source == "estimator" else ()
+    if source == "score":
+        own_outputs = (mid_ranks(alone),)
     has_joint, has_response = own[0].joint is not None, own[0].response is not None
     return Predictions(
         source,
@@ -82,7 +91,7 @@ def fitted_predictions(
         joint=added([fit.joint for fit in own]) if has_joint else None,
         scaled=own[0].scaled,
         response=stacked([fit.response for fit in own]) if has_response else None,
-        own_outputs=_own_outputs(baseline, alone, own[0].scaled) if source == "estimator" else (),
+        own_outputs=own_outputs,
         fits=fits,
         choices=_choices(own, baseline.partition.names is not None),
     )

@@ -118,11 +118,16 @@ class WinRates:
     rows: Ints
     has_chances: bool = True  # without them, there are scores but no CPG
 
+    by_order: bool = True  # whether a judge could share the voters' bias for A
+
     metric = Metric("agreement", _agreement, scales=(), bounds=(0, 1))
     copied = None
 
     def predict(self, strong: bool = False) -> Floats:
         return (self.strengths.strong_gaps if strong else self.strengths.gaps)[self.rows, None]
+
+    def predict_constant(self) -> Floats:
+        return np.zeros((len(self.rows), 1))
 
     @cached_property
     def _gaps_by_fold(self) -> dict[int, Floats]:
@@ -166,6 +171,8 @@ class WinRates:
     @cached_property
     def terms(self) -> Design:
         """Ordered pairs, so that to share the voters' bias for A earns nothing."""
+        if not self.by_order:
+            return self.table.terms
         return Design.of(pair_codes(self.votes.pair, self.votes.turned.astype(np.intp))[self.rows])
 
     @property

@@ -116,6 +116,13 @@ def _with_covariates(design: Design, frame: pd.DataFrame) -> Design:
     return replace(design, covariates=matrix, factors=tuple(factors), amounts=tuple(amounts))
 
 
+def with_amounts(design: Design, amounts: Floats) -> Design:
+    """With further numeric covariates, in which a blank counts as the mean."""
+    amounts = _standardised(np.where(np.isfinite(amounts), amounts, np.nanmean(amounts, 0)))
+    covariates = np.hstack([design.covariates, amounts])
+    return replace(design, covariates=covariates, amounts=(*design.amounts, *amounts.T))
+
+
 def read_design(groups: Labels, columns: Mapping[str, pd.DataFrame]) -> Design:
     """From the groups, and those of a call's other arguments that were given."""
     design = Design.of(groups.codes)

@@ -1,6 +1,5 @@
 """Groups that are cut from numbers: the columns of a scan, and resolution oracles."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,17 +25,12 @@ MANY_NUMBERS = 20  # a column with more distinct numbers than this is cut
 _BINS = 10
 
 
-def _explained(codes: Ints, y: Floats) -> tuple[float, float]:
-    """The adjusted R2 of group means, and its standard error if the groups were random."""
-    sizes = np.bincount(codes)
-    n_groups, n_rows = np.count_nonzero(sizes), len(y)
-    if n_groups == n_rows:
-        return 0, math.inf
-    centred = y - y.mean(0)
-    between = (sum_by(codes, centred, len(sizes)) ** 2 / np.maximum(sizes, 1)[:, None]).sum(0)
-    left = np.nan_to_num(1 - ratio(between, column_dots(centred, centred)), nan=1).mean()
-    spread = math.sqrt(2 * n_groups / n_rows / (n_rows - n_groups))
-    return 1 - left * (n_rows - 1) / (n_rows - n_groups), spread
+def _left_out_error(codes: Ints, y: Floats) -> float:
+    """The leave-one-out error of group means, as a share of the variance and averaged over axes."""
+    sizes, centred = np.bincount(codes)[codes, None], y - y.mean(0)
+    others = sum_by(codes, centred, codes.max() + 1)[codes] - centred
+    errors = centred - others / np.maximum(sizes - 1, 1) * (sizes > 1)
+    return np.nan_to_num(ratio(column_dots(errors, errors), column_dots(centred, centred))).mean()
 
 
 @dataclass(frozen=True)
@@ -51,11 +45,15 @@ class Grouping:
         """How many of its groups have more than one row."""
         return int(np.sum(np.bincount(self.labels) > 1)) if self.numbers is None else _BINS
 
+    @property
+    def repeats(self) -> bool:
+        """Whether its values occur twice on average, and so could serve as labels."""
+        return 2 * (self.labels.max() + 1) <= len(self.labels)
+
     def codes(self, y: Floats, fit: Ints) -> Ints:
         """The groups for a fold. Many numbers are cut at the quantiles of its training rows.
 
-        Whole numbers may be identifiers instead. They stay labels if, on the training rows, that
-        clearly explains more than twice what the cut does.
+        They may be codes instead, and stay labels if that does better on the training rows.
         """
         if self.numbers is None:
             return self.labels
@@ -63,14 +61,14 @@ class Grouping:
         known = self.numbers[fit][np.isfinite(self.numbers[fit])]
         edges = np.quantile(known, np.arange(1, _BINS) / _BINS) if len(known) else np.empty(0)
         bins = np.where(blank, _BINS, np.searchsorted(edges, self.numbers))
-        if not (known % 1).any():
-            as_labels, spread = _explained(self.labels[fit], y[fit])
-            if as_labels > 2 * max(_explained(bins[fit], y[fit])[0], 0) + 4 * spread:
+        if self.repeats:
+            as_labels, cut = (_left_out_error(codes[fit], y[fit]) for codes in (self.labels, bins))
+            if as_labels < cut:
                 return _BINS + 1 + self.labels
         return bins
 
     def was_cut(self, codes: Ints) -> bool:
-        return self.numbers is not None and bool((codes <= _BINS).any())
+        return self.numbers is not None and bool(np.mean(codes <= _BINS) >= 0.5)
 
 
 def _grouping(column: pd.Series) -> Grouping:

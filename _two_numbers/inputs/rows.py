@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Number
@@ -91,6 +91,17 @@ class Rows:
     @cached_property
     def design(self) -> Design:
         return read_design(self.groups, self.columns)
+
+    @property
+    def groupings(self) -> Iterator[tuple[str, Ints]]:
+        """Yield the name and codes of every grouping of the call, with -1 for no label."""
+        design = self.design
+        yield self.groups.title, design.groups
+        yield from zip(self.names_of("crossed") or (), design.crossed)
+        yield from (("a covariate's labels", codes) for codes in design.factors)
+        yield from ((str(name), labels.codes) for name, labels in self.levels.items())
+        if parent := self.names_of("parent"):
+            yield " + ".join(parent), design.parents[design.groups] - 1
 
     @cached_property
     def partition(self) -> Partition | None:

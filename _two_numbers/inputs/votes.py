@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from _two_numbers.base.arrays import ALL, Floats, Ints, Mask, pair_codes
+from _two_numbers.base.arrays import ALL, Floats, Ints, Mask, normal_scores, pair_codes
 from _two_numbers.base.errors import listing, require
 from _two_numbers.base.result import Retention
 from _two_numbers.inputs.columns import (
@@ -130,13 +130,19 @@ def read_shares(
     return np.where(marks.any(1), marks @ np.array([1, 0, 0.5]), np.nan)
 
 
-def read_margins(scores: pd.DataFrame) -> Floats:
-    """A rater's score for answer A less its score for answer B."""
+def read_scores(scores: pd.DataFrame) -> Floats:
+    """(votes, 2): a rater's scores for answers A and B."""
     require(scores.shape[1] == 2, "`scores` are two columns: for answer A, then for answer B")
     sides = [re.split(r"[\W_]", name.lower())[-1] for name in scores.columns]
     require(sides not in (["b", "a"], ["2", "1"]), "`scores` go in the order A, B")
-    first, second = (as_numbers(column) for column in columns_of(scores))
-    reject(np.isinf(first) | np.isinf(second), scores.iloc[:, 0], "a score is infinite")
+    values = np.column_stack([as_numbers(column) for column in columns_of(scores)])
+    reject(np.isinf(values).any(1), scores.iloc[:, 0], "a score is infinite")
+    return values
+
+
+def margins_of(scores: Floats) -> Floats:
+    """A's score less B's. Scores have no scale, so each is the normal score of its rank."""
+    first, second = normal_scores(scores.reshape(-1, 1)).reshape(scores.shape).T
     return first - second
 
 
@@ -145,13 +151,14 @@ class Votes:
     """Human votes and the judges' margins for A, with each pair of models turned to one order."""
 
     human: Floats  # (n,)
-    margins: Floats  # (n, judges); 1 or -1 for a plain verdict, 0 for a tie
+    margins: Floats  # (n, judges); of one size for plain verdicts, and 0 for a tie
     models: Ints  # (2, n)
     question: Ints
     turned: Mask
     turn: Ints | None
     annotator: Ints | None
     judges: list[Any]  # their names
+    sees_order: list[bool]  # for each, whether it could favour the answer that stands first
     settings: dict[str, Any]  # how the votes were read
 
     @cached_property
@@ -176,6 +183,11 @@ class Votes:
     @cached_property
     def retained(self) -> Mask:
         return np.isin(self.human, (0, 1)) & np.isin(self.verdicts, (0, 1)).all(1)
+
+    @property
+    def sorted_by_outcome(self) -> bool:
+        """Whether one side wins nearly every vote, as when the chosen answer is stored first."""
+        return abs(np.mean((self.human != self.turned)[self.retained]) - 0.5) >= 0.45
 
     def agreement(self, margin: Floats) -> Floats:
         return agreement(margin, self.human)
@@ -220,8 +232,12 @@ def read_votes(columns: Mapping[str, Any], spellings: Any, swapped: bool | None)
         "`swapped` is for a `judge` with two columns, one for each order",
     )
     by_judge = [2 * read_shares(each, models, spellings, swapped) - 1 for each in frames]
-    by_judge += [read_margins(as_frame(pair, "scores", n_rows)) for pair in raters.values()]
-    margins = np.column_stack(by_judge)
+    scores = [read_scores(as_frame(pair, "scores", n_rows)) for pair in raters.values()]
+    margins = np.column_stack([*by_judge, *map(margins_of, scores)]).round(12)
+    margins = normal_scores(np.vstack([margins, -margins]))[:n_rows]  # a size counts by its rank
+    # Two orders cancel a bias for A, and scores have none unless they share out one verdict.
+    sees_order = [each.shape[1] != 2 for each in frames]
+    sees_order += [len(np.unique(np.round(s.sum(1)[np.isfinite(s).all(1)], 9))) < 2 for s in scores]
     # A model that meets itself has no order of names, so the first verdict gives it one.
     turned = (codes[0] > codes[1]) | ((codes[0] == codes[1]) & (margins[:, 0] < 0))
     shares[turned], margins[turned] = 1 - shares[turned], -margins[turned]
@@ -232,6 +248,8 @@ def read_votes(columns: Mapping[str, Any], spellings: Any, swapped: bool | None)
     spelled = spellings and {str(word): meaning for word, meaning in spellings.items()}
     settings = {"swapped": swapped, **given, "votes": spelled}
     names, pairs = [*judges, *raters], np.sort(codes, 0)
-    votes = Votes(shares, margins, pairs, question, turned, turn, annotator, names, settings)
+    votes = Votes(
+        shares, margins, pairs, question, turned, turn, annotator, names, sees_order, settings
+    )
     require(votes.retained.any(), f"there is nothing to score: {votes.retention()}")
     return votes

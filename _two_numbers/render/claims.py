@@ -3,12 +3,13 @@
 Nothing here may call information absent, or sound as if a model carried over to unseen groups.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from _two_numbers.base.errors import counted
-from _two_numbers.base.result import EXCEEDS, Estimate, Result
+from _two_numbers.base.result import EXCEEDS, Claim, Estimate, Result
 from _two_numbers.render.words import differs, digits, loss_name, settings_of, shown
 
 _MODEL_FINDINGS = {
@@ -18,6 +19,7 @@ _MODEL_FINDINGS = {
     "averages": "The gain is read as better group averages; none is resolved within groups",
     "worse": "The model does worse than the baseline on {loss}",
     "unresolved": "No improvement is resolved on these rows, which does not rule one out",
+    "negligible": "Any gain is negligible, at most {bound} of the baseline's {loss}",
 }
 _JUDGE_FINDINGS = {
     "gain": "There is a gain below the group, so the judge adds to what the models' identity tells",
@@ -25,6 +27,22 @@ _JUDGE_FINDINGS = {
     "averages": "No gain is resolved within ordered pairs; identity and position could give it",
     "worse": "Adding the judge does worse than the models' identity alone",
     "unresolved": "No gain from the judge is resolved within ordered pairs, nor ruled out",
+    "negligible": "Any gain from the judge is negligible, at most {bound} of the baseline's {loss}",
+}
+_AGAINST = "The score runs against the target within groups; if lower is better, negate it"
+_LEAD_WITHHELD = {
+    None: "against the strong baseline",
+    "constant": "against a constant",
+    "folds": "over the folds",
+    "order": "within ordered pairs",
+}
+# Why a finding that the intervals support is not claimed.
+_WITHHELD = {
+    "link": "What varies within groups is one function of the baseline's own terms",
+    "size": "The effect is under 0.1%, too small to rest a finding on",
+    "folds": "The folds disagree more than their rows allow, and over them nothing is resolved",
+    "several": "Nothing is resolved once all that were tried are allowed for",
+    "columns": "No gain is resolved beyond every column, taken uncut and with the others",
 }
 
 
@@ -53,9 +71,11 @@ def word_claim(part: Result, report: Result, name: str = "") -> Wording:
 
     # The reading's own CPG, which leaves out copies and may be another readout's.
     gain = (part.claim.evidence or part).gain.CPG
-    finding, loss = _finding(part.claim.reading, gain, report), loss_name(report)
+    finding, loss = _finding(part.claim, gain, report), loss_name(report)
     basis, short_basis = _basis(part)
     lines = [f"{finding}."]
+    if part.claim.withheld and part.claim.reading != "unresolved":
+        lines.append(f"{_WITHHELD[part.claim.withheld]}.")
     if basis and (differs(gain, part.gain.CPG) or part.claim.n_copies):
         lines.append(f"This rests on {basis}: CPG {shown(gain)}.")
 
@@ -84,8 +104,10 @@ def _verdict(part: Result) -> tuple[str, str]:
     if part.claim.resolved:
         status, clause = "and the gap is resolved", f"which is {standing(part)} (difference {size})"
     elif verdict == EXCEEDS and gap.side:
-        beats_strong = part.headline.gap_strong.side == gap.side
-        where = "within ordered pairs" if beats_strong else "against the strong baseline"
+        reason = part.claim.lead_withheld
+        if reason is None and part.headline.gap_strong.side == gap.side:
+            reason = "order"  # the only one before 0.3, which did not store it
+        where = _LEAD_WITHHELD[reason]
         status = f"but that is unresolved {where}"
         clause = f"a difference of {size} that is unresolved {where}"
     else:
@@ -93,14 +115,21 @@ def _verdict(part: Result) -> tuple[str, str]:
     return f"{verdict}, {status}: H - B = {size}", clause
 
 
-def _finding(reading: str, gain: Estimate, report: Result) -> str:
-    if report.kind == "judge":
-        return _JUDGE_FINDINGS[reading]
-    if reading == "unresolved" and not settings_of(report).n_boot:
-        return "No intervals were computed, so nothing is resolved"
-    if reading == "unresolved" and gain.side > 0:
-        return "The baseline is improved on, but these rows cannot tell whether within groups"
-    return _MODEL_FINDINGS[reading].format(loss=loss_name(report))
+def _finding(claim: Claim, gain: Estimate, report: Result) -> str:
+    settings, evidence, is_judge = settings_of(report), claim.evidence, report.kind == "judge"
+    if claim.reading == "worse" and (is_judge or settings.score) and evidence and evidence.z < 0:
+        return _AGAINST
+    if claim.reading == "unresolved":
+        if claim.withheld:
+            return _WITHHELD[claim.withheld]
+        if not settings.n_boot:
+            return "No intervals were computed, so nothing is resolved"
+        if gain.side > 0 and not is_judge:
+            return "The baseline is improved on, but these rows cannot tell whether within groups"
+    bound = evidence.bound if evidence else math.inf
+    percent = f"{max(np.ceil(1e4 * bound), 1) / 100:g}%"
+    finding = (_JUDGE_FINDINGS if is_judge else _MODEL_FINDINGS)[str(claim.reading)]
+    return finding.format(loss=loss_name(report), bound=percent)
 
 
 def _basis(part: Result) -> tuple[str, str]:

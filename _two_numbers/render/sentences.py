@@ -9,6 +9,7 @@ from _two_numbers.render.words import (
     Named,
     baseline_name,
     candidates_of,
+    columns_of,
     confidence_level,
     how_many,
     judges_of,
@@ -67,7 +68,7 @@ def _comparison(result: Result) -> str:
 
 def _scan(result: Result) -> str:
     columns = named(result.groupings)
-    name, top = columns[0]
+    name, top = columns_of(result)[0]
     among = counted(len(columns), "column")
     knows = f"{baseline_name(result, name)} (the best of {among} on these rows)"
     return _with_claim(_baseline(top, result, knows), top, result)
@@ -82,7 +83,9 @@ def _benchmark(result: Result) -> str:
     if not models:
         return f"{baseline}."
     if len(models) > 1:
-        return f"{baseline}. {_tally(models, 'model')}"
+        gains = [model.task_counts.n_gain or 0 for _, model in models if model.gain.CPG.computed]
+        gained = f"; at best, a model gained on {counted(max(gains), 'task')}" if gains else ""
+        return f"{baseline}. {_tally(models, 'model').removesuffix('.')}{gained}."
     name, model = models[0]
     counts = model.task_counts
     by_task = (
@@ -90,7 +93,10 @@ def _benchmark(result: Result) -> str:
         f"{counts.n_below} and unresolved on {counts.n_unresolved}"
     )
     if model.gain.CPG.computed:
-        by_task += f"; the mean CPG is {shown(model.gain.CPG)}"
+        by_task += (
+            f"; {counts.n_gain} of the {how_many(model.scope.n_tasks, 'task')} gained, and the "
+            f"mean CPG is {shown(model.gain.CPG)}"
+        )
     return f"{baseline}{word_claim(model, result, name).verdict_clause}. {by_task}."
 
 

@@ -10,7 +10,15 @@ from _two_numbers.base.result import EXCEEDS, MIN_GROUPS, Gain, Repeats, Result
 from _two_numbers.render import tables, words
 from _two_numbers.render.claims import word_claim
 from _two_numbers.render.document import Block, Line
-from _two_numbers.render.words import bracketed, digits, how_many, named, settings_of, shown
+from _two_numbers.render.words import (
+    bracketed,
+    columns_of,
+    digits,
+    how_many,
+    named,
+    settings_of,
+    shown,
+)
 
 # ---- Lines that several kinds share --------------------------------------------------------------
 
@@ -88,8 +96,6 @@ def _notes(result: Result) -> Iterator[str]:
     yield from _remarks(result)
     if result.details.pred_loses_to_mean:
         yield "The predictions lose to the global mean; a zero-shot score goes in score= (--score)."
-    if settings.score and choices.weights is not None and np.all(np.less(choices.weights, 0)):
-        yield "The score runs against the target within groups; if lower is better, negate it."
     if settings.alphas and np.any(choices.alpha_at_edge):
         yield "A chosen penalty is at the edge of those given."
     for name, level in named(result.profile):
@@ -110,7 +116,7 @@ def _footer(result: Result, units: str) -> Iterator[Line]:
 
 
 def _row_units(result: Result) -> str:
-    units = "clusters" if settings_of(result).clusters else "rows"
+    units = result.scope.resampled or ("clusters" if settings_of(result).clusters else "rows")
     if result.profile and result.gain.CPG.computed:
         return f"{units} (whole cells for levels)"
     return units
@@ -255,8 +261,6 @@ def _comparison(result: Result) -> Iterator[Block]:
             *(Line("", f"{name}: {_picks(result, model)}") for name, model in named(result.models)),
             *_claim_lines(main, main),
         ]
-    if len(candidates) >= 10:
-        caution += f" Noise would give about {_by_chance(result, len(candidates))} false readings."
     yield from tables.candidate_tables(result)
     pairings = dict.fromkeys(_pairing_line(part.pairing) for _, part in candidates if part.pairing)
     yield [*_scope_lines(main), *pairings, *_score_lines(main), *_gain_lines(main)]
@@ -265,7 +269,7 @@ def _comparison(result: Result) -> Iterator[Block]:
 
 
 def _scan(result: Result) -> Iterator[Block]:
-    settings, columns = settings_of(result), named(result.groupings)
+    settings, columns = settings_of(result), columns_of(result)
     name, top = columns[0]
     B, H = top.baselines.B, top.headline.H
     best = B.undefined or f"B = {shown(B)} in {words.metric_with_direction(result)}"
@@ -273,9 +277,7 @@ def _scan(result: Result) -> Iterator[Block]:
         Line("Top", f"{name}: {best}"),
         Line("", "It was picked on these rows, so its B is optimistic."),
     ]
-    if verdict := word_claim(top, result).verdict:
-        lead.append(Line("Verdict", verdict))
-    yield lead
+    yield [*lead, *_claim_lines(top, result)]
     yield tables.scan_table(result)
     lines = [Line("Target", _target_name(result)), _rows_line(result), *_dropped_lines(result)]
     if H.computed:
@@ -283,9 +285,6 @@ def _scan(result: Result) -> Iterator[Block]:
         lines.append(Line("H", f"{digits(H.value)}  {source}"))
     if settings.covariates or settings.crossed:
         lines.append(Line("B", f"from {words.baseline_name(result, 'each column')}"))
-    if any(column.scope.cut for _, column in columns):
-        note = "A column marked (cut) holds many numbers, cut at training deciles."
-        lines.append(Line("Note", note))
     yield [*lines, *_footer(result, _row_units(result))]
 
 

@@ -171,7 +171,8 @@ def judges_of(result: Result) -> Named:
 def columns_of(scan: Result) -> Named:
     """A scan's columns, best first, and then all of them together."""
     rows = [
-        (f"{name} (cut)" if part.scope.cut else name, part) for name, part in named(scan.groupings)
+        (f"deciles of {name}" if part.scope.cut else name, part)
+        for name, part in named(scan.groupings)
     ]
     return [*rows, ("all together", scan.together)] if scan.together else rows
 

@@ -1,19 +1,36 @@
 """What may be claimed: of H against B, and of knowledge below the group."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats, ratio
-from _two_numbers.base.result import EXCEEDS, REACHES, Claim, Estimate, Evidence, Headline
+from _two_numbers.base.arrays import Floats, count_labels
+from _two_numbers.base.result import (
+    EXCEEDS,
+    NOT_COMPUTED,
+    REACHES,
+    WITHIN_GROUPS,
+    Claim,
+    Estimate,
+    Evidence,
+    Headline,
+)
 from _two_numbers.inputs.options import Sampling
 from _two_numbers.scoring.gain import RowGains
-from _two_numbers.scoring.held_out import WithinTable
+from _two_numbers.scoring.held_out import HeldOut
 from _two_numbers.scoring.intervals import estimate, t_quantile
-from _two_numbers.scoring.resampling import Draws
+from _two_numbers.scoring.metrics import mean_of
+from _two_numbers.scoring.relation import Relation
+from _two_numbers.scoring.resampling import Draws, Sums, resample
 
 _MIN_DOF = 5  # independent comparisons within groups, below which none is read
+_MIN_FOLDS = 5  # below which they cannot be tested against each other
+_LEAST_EFFECT = 0.001  # on which a finding may rest
+_NEGLIGIBLE = 0.01
 
 
 def gap(first: Draws, second: Draws, sampling: Sampling, widening: float = 1) -> Estimate:
@@ -35,47 +52,121 @@ def verdict(headline: Headline, sign: int) -> Claim:
     return Claim(REACHES, resolved=lead < 0)
 
 
-def _relation(within: WithinTable, step: Floats) -> float:
-    """A z score for the relation of a prediction's `step` within groups to the target's.
+def holds_over_folds(
+    table: HeldOut, draws_over: Callable[[Any], Draws], sampling: Sampling
+) -> bool:
+    """Whether an effect passes a t test over folds that disagree more than their rows allow.
 
-    The sum of their products is set against the root of its units' squares, so that no few units
-    can make it large. Axes count alike.
+    Then the rows of a fold share something that the call does not name, such as a drug.
+    `draws_over` resamples the units that it is given.
     """
-    table = within.table
-    products = table.loss(step * within.error)
-    scale = np.sqrt(table.loss(step**2).sum(0) * table.loss(within.error**2).sum(0))
-    terms = np.nan_to_num(ratio(products, scale)).sum(1)
-    stretched = terms * within.stretch(table.cluster)[:, 0]
-    if table.cluster is not None:
-        stretched = np.bincount(table.cluster, stretched)
-    return float(np.nan_to_num(ratio(terms.sum(), np.sqrt(table.reuse * stretched @ stretched))))
+    from scipy.special import chdtri
+
+    dof = count_labels(table.fold) - 1
+    if dof + 1 < _MIN_FOLDS or dof + 1 == len(table.y):
+        return True
+    by_fold, by_row = draws_over(table.fold), draws_over(table.cluster)
+    if not dof * by_fold.variance > chdtri(dof, 0.05) * by_row.variance:
+        return True
+    return abs(by_fold.estimate) > t_quantile(dof, sampling) * math.sqrt(by_fold.variance)
 
 
-def reading(gains: RowGains, own_outputs: Sequence[Floats] = ()) -> tuple[str, Evidence]:
-    """What may be claimed of knowledge below the group, and the evidence for it.
+@dataclass(frozen=True)
+class _Finding:
+    reading: str
+    effect: float  # as a share of the baseline's error, or of that within groups
+    statistic: Sums  # which must hold over the folds
 
-    The model's `own_outputs` are given where the way they were joined to the baseline could by
-    itself vary within groups. Each must then be related to the target within groups.
-    """
-    table, split = gains.table, gains.split
-    readable = [within for within in table.centrings if within.dof >= _MIN_DOF]
 
-    def relation(within: WithinTable) -> float:
-        steps = [within.left_of(own) for own in own_outputs] or [gains.step_in(within)]
-        return min(_relation(within, step) for step in steps)
+@dataclass(frozen=True)
+class Reading:
+    """What may be claimed of knowledge below the group."""
 
-    z = max(map(relation, readable), default=math.nan)
-    evidence = Evidence(len(table.y), round(table.centrings[-1].dof), z, split)
-    if not split.within_cell_part.interval:
-        return "unresolved", evidence
-    improves, related = split.CPG.side > 0, z > t_quantile(math.inf, gains.sampling)
-    gains_within = (gains.part_in(within).side > 0 for within in readable)
-    if improves and (related or not own_outputs) and any(gains_within):
-        return "gain", evidence
-    if related:
-        return "signal", evidence
-    # Were the gain all within groups, the cells would show their visible share of it.
-    ruled_out = split.within_cell_part.interval.high < table.cells.visible * split.CPG.value
-    if improves and table.cells.dof >= _MIN_DOF and ruled_out:
-        return "averages", evidence
-    return "worse" if split.CPG.side < 0 else "unresolved", evidence
+    gains: RowGains
+    is_score: bool  # so that its sign is the user's, and not fitted
+
+    @cached_property
+    def _relations(self) -> list[Relation]:
+        """For each way of centring that leaves enough to see, the weakest output's relation."""
+        readable = (within for within in self.gains.table.centrings if within.dof >= _MIN_DOF)
+        each = ((Relation(w, step) for step in self.gains.tested_in(w)) for w in readable)
+        return [min(relations, key=lambda relation: relation.z) for relations in each]
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        table, relations = self.gains.table, self._relations
+        return Evidence(
+            n_test=len(table.y),
+            n_comparisons=round(table.centrings[-1].dof),
+            z=max((relation.z for relation in relations), default=math.nan),
+            within_r2=relations[0].squared(self.gains.sampling) if relations else NOT_COMPUTED,
+            gain=self.gains.split,
+        )
+
+    def _findings(self) -> Iterator[_Finding]:
+        """Yield each reading whose intervals support it, the strongest first."""
+        gains, table, z = self.gains, self.gains.table, self.evidence.z
+        CPG, in_cells = gains.split.CPG, gains.split.within_cell_part
+        critical, total = t_quantile(math.inf, gains.sampling), table.share(gains.terms)
+        if self._relations:
+            relation = max(self._relations, key=lambda relation: relation.z)
+            products = mean_of(relation.terms)
+            explained = relation.squared(gains.sampling).value
+        if CPG.side > 0 and (z > critical or not gains.tests_other_than_step):
+            for part in (gains.part_in(each.within) for each in self._relations):
+                if part.side > 0:
+                    yield _Finding("gain", min(CPG.value, part.value), products)
+        if z > critical:
+            yield _Finding("signal", explained, products)
+        if self.is_score and z < -critical:
+            yield _Finding("worse", explained, products)
+        # Were the gain all within groups, the cells would show their visible share of it.
+        ruled_out = in_cells.interval and in_cells.interval.high < table.cells.visible * CPG.value
+        if CPG.side > 0 and table.cells.dof >= _MIN_DOF and ruled_out:
+            yield _Finding("averages", CPG.value, total)
+        if CPG.side < 0:
+            yield _Finding("worse", -CPG.value, total)
+
+    def added_to(self, claim: Claim) -> Claim:
+        """The verdict's `claim` with the reading. No effect is too small beside a resolved lead."""
+        table, sampling = self.gains.table, self.gains.sampling
+        claim = replace(claim, reading="unresolved", evidence=self.evidence)
+        if not sampling.n_boot:
+            return claim
+        jackknife = replace(sampling, intervals="calibrated")
+        withheld = "link" if self.gains.is_link else None
+        for finding in self._findings():
+            draws_over = partial(resample, finding.statistic, len(table.y), jackknife)
+            if finding.effect < _LEAST_EFFECT and not claim.leads:
+                withheld = withheld or "size"
+            elif not holds_over_folds(table, draws_over, sampling):
+                withheld = withheld or "folds"
+            else:
+                return replace(claim, reading=finding.reading, withheld=withheld)
+        if not claim.leads and self.evidence.bound < _NEGLIGIBLE:
+            return replace(claim, reading="negligible")
+        return replace(claim, withheld=withheld)
+
+
+def _strength(claim: Claim, sampling: Sampling) -> float:
+    """The z score behind a finding."""
+    assert claim.evidence
+    CPG, z = claim.evidence.gain.CPG, claim.evidence.z
+    if claim.reading in WITHIN_GROUPS or not (CPG.interval and CPG.side):
+        return abs(z)
+    margin = abs(CPG.value - min(CPG.interval, key=abs))
+    return t_quantile(math.inf, sampling) * abs(CPG.value) / max(margin, 1e-300)
+
+
+def adjusted_together(claims: Mapping[Any, Claim], sampling: Sampling) -> dict[Any, Claim]:
+    """Readings of several at once, by Holm's (1979) steps: the strongest meets the highest bar."""
+    findings = ("averages", "worse", *WITHIN_GROUPS)
+    found = {n: _strength(c, sampling) for n, c in claims.items() if c.reading in findings}
+    adjusted, holds = dict(claims), True
+    for step, name in enumerate(sorted(found, key=found.__getitem__, reverse=True)):
+        if (tests := len(claims) - step) > 1:  # the last has met its bar already
+            stricter = replace(sampling, confidence=1 - (1 - sampling.confidence) / tests)
+            holds = holds and found[name] > t_quantile(math.inf, stricter)
+        if not holds:
+            adjusted[name] = replace(claims[name], reading="unresolved", withheld="several")
+    return adjusted

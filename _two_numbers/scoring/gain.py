@@ -1,6 +1,7 @@
 """CPG: its split, its intervals and its variants."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from _two_numbers.inputs.options import Sampling
 from _two_numbers.inputs.splits import deal, straddles
 from _two_numbers.scoring.held_out import HeldOut, WithinTable
 from _two_numbers.scoring.intervals import estimate, share_estimate, t_quantile
+from _two_numbers.scoring.links import Links
 from _two_numbers.scoring.resampling import Draws, resample
 
 
@@ -23,6 +25,10 @@ class RowGains:
     full: Floats
     units: Ints | None
     sampling: Sampling
+    # The model's own outputs, where the way it was joined to the baseline could by itself vary
+    # within groups. Each must then be related to the target there.
+    own_outputs: tuple[Floats, ...] = ()
+    links: Links | None = None  # of the model's output, where the baseline has several terms
 
     @cached_property
     def terms(self) -> Floats:
@@ -43,12 +49,34 @@ class RowGains:
     def CPG(self) -> Estimate:
         return share_estimate(self.draws, self.sampling, self.widening)
 
+    def _unless_link(self, step: Floats, within: WithinTable) -> Floats:
+        return np.where(self.links.under(within.project).is_all, 0, step) if self.links else step
+
+    @property
+    def is_link(self) -> bool:
+        """Whether the model is one function of the baseline's terms, and so has no within part."""
+        return bool(self.links and self.links.under(self.table.cells.project).is_all.all())
+
     @cached_property
     def step_in_cells(self) -> Floats:
-        return self.table.cells.step_of(self.full)
+        return self._unless_link(self.table.cells.step_of(self.full), self.table.cells)
 
     def step_in(self, within: WithinTable) -> Floats:
-        return self.step_in_cells if within is self.table.cells else within.step_of(self.full)
+        if within is self.table.cells:
+            return self.step_in_cells
+        return self._unless_link(within.step_of(self.full), within)
+
+    @property
+    def tests_other_than_step(self) -> bool:
+        return bool(self.own_outputs or self.links)
+
+    def tested_in(self, within: WithinTable) -> Iterator[Floats]:
+        """Yield what must go with the target within groups, if the model is to be credited."""
+        for output in self.own_outputs or (self.full,):
+            step = within.left_of(output) if self.own_outputs else self.step_in(within)
+            if self.links:
+                step = self.links.under(within.project).remove_shape(step)
+            yield self._unless_link(within.without_inverted_means(step, output), within)
 
     def _draws_in(self, within: WithinTable) -> Draws:
         return self._draws_of(within.gains(self.step_in(within), within.error, self.units))

@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from _two_numbers.base.arrays import Floats, Ints, Mask, pair_codes, ratio, sum_by, without_rounding
+from _two_numbers.base.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    column_dots,
+    mean_by,
+    pair_codes,
+    ratio,
+    sum_by,
+    without_rounding,
+)
 from _two_numbers.inputs.design import Design
 from _two_numbers.inputs.targets import Target
 from _two_numbers.scoring.resampling import Sums
@@ -165,6 +175,20 @@ class WithinTable:
     def left_of(self, values: Floats) -> Floats:
         """The same for values on a scale of their own."""
         return without_rounding(self.project(values), values)
+
+    def without_inverted_means(self, step: Floats, output: Floats) -> Floats:
+        """A centred `step`, less any fall of the model's `output` with the baseline.
+
+        Across folds, out-of-fold means turned round rise with their own rows' targets. The groups
+        show the slope of that fall, and twice as much is put back, to be safe.
+        """
+        table = self.table
+        if self is table.cells:
+            return step
+        reduced, groups = table.reduced - table.reduced.mean(0), table.terms.groups
+        between = mean_by(groups, reduced, groups.max() + 1)[groups]
+        slopes = ratio(column_dots(between, output), column_dots(reduced, reduced))
+        return step - 2 * np.fmin(slopes, 0) * self.left_of(table.reduced)
 
     @cached_property
     def error(self) -> Floats:

@@ -37,7 +37,7 @@ def _ends(draws: Draws, sampling: Sampling, widening: float, dof: float) -> Floa
     if not math.isfinite(draws.estimate) or draws.undefined_share > (0 if draws.jackknife else 0.5):
         return np.full(2, np.nan)
     if draws.jackknife:
-        ends = _jackknife_margin(draws.resampled, sampling, dof) * np.array([-1, 1])
+        ends = _jackknife_margin(draws.resampled, sampling, min(dof, draws.dof)) * np.array([-1, 1])
     else:
         tail = (1 - sampling.confidence) / 2
         ends = np.quantile(draws.resampled[np.isfinite(draws.resampled)], [tail, 1 - tail])

@@ -1,7 +1,6 @@
 """The permutation test of association within cells."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -43,11 +42,10 @@ def _shuffled(table: HeldOut, steps: Floats, n_perm: int, seed: int) -> tuple[Fl
     return changes, (1 + np.sum(changes >= -ties)) / (1 + len(changes))
 
 
-def permutation_null(
-    gains: RowGains, own_outputs: Sequence[Floats], n_perm: int
-) -> tuple[float, float]:
-    """CPG's 95th percentile under the shuffle, and a p-value that `own_outputs` must reach too."""
+def permutation_null(gains: RowGains, n_perm: int) -> tuple[float, float]:
+    """CPG's 95th percentile under the shuffle, and the p-value of all that the reading tests."""
     table, seed = gains.table, gains.sampling.seed
     changes, p = _shuffled(table, gains.step_in_cells, n_perm, seed)
-    others = [_shuffled(table, table.cells.left_of(own), n_perm, seed)[1] for own in own_outputs]
-    return gains.draws.estimate + np.quantile(changes, 0.95), max([p, *others])
+    if gains.tests_other_than_step:
+        p = max(p, *(_shuffled(table, s, n_perm, seed)[1] for s in gains.tested_in(table.cells)))
+    return gains.draws.estimate + np.quantile(changes, 0.95), p

@@ -54,6 +54,7 @@ class Draws:
     estimate: float
     resampled: Floats
     jackknife: bool = False
+    dof: float = math.inf  # of the jackknife's variance
 
     def map(self, function: Callable[..., Any], *paired: Draws) -> Draws:
         """A function of this statistic, and of others on the same resamples."""
@@ -64,6 +65,11 @@ class Draws:
     def constant(self, value: float) -> Draws:
         """A number without sampling error, to pair with these draws."""
         return replace(self, estimate=value, resampled=np.full(len(self.resampled), value))
+
+    @property
+    def variance(self) -> float:
+        """Of the estimate."""
+        return float(self.resampled.var()) * (len(self.resampled) - 1 if self.jackknife else 1)
 
     @property
     def undefined_share(self) -> float:
@@ -156,13 +162,18 @@ class _Units:
     def jackknifed(self, whole: Floats, deleted: Floats, stratum: Ints) -> Draws:
         """The mean over strata, from each one's value and its values with something deleted.
 
-        To delete a stratum's only unit is to leave that stratum out of the mean.
+        Each stratum's variance is that of its own jackknife. To delete a stratum's only unit is to
+        leave that stratum out of the mean.
         """
-        mean, count = whole.mean(), len(whole)
-        values = mean + (deleted - whole[stratum]) / count
-        alone = self.sizes[stratum] == 1
-        values[alone] = mean + (mean - whole[stratum[alone]]) / (count - 1 or math.nan)
-        return Draws(float(mean), values, jackknife=True)
+        mean, count, n = whole.mean(), len(whole), len(deleted)
+        if count == 1:
+            return Draws(float(mean), deleted if n > 1 else deleted * np.nan, jackknife=True)
+        sizes = np.bincount(stratum)
+        deviations = deleted - (np.bincount(stratum, deleted) / sizes)[stratum]
+        values = mean + deviations / count * np.sqrt((1 - 1 / sizes[stratum]) / (1 - 1 / n))
+        alone = sizes[stratum] == 1
+        values[alone] = mean + (mean - whole[stratum[alone]]) / (count - 1)
+        return Draws(float(mean), values, jackknife=True, dof=n - (sizes > 1).sum())
 
 
 def _whole(statistic: Statistic, units: _Units) -> Floats:

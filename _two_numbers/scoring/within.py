@@ -18,6 +18,15 @@ from _two_numbers.base.arrays import (
 from _two_numbers.inputs.design import Design
 
 
+def bases_by_block(columns: Floats, block: Ints) -> list[tuple[slice, Floats]]:
+    """Each block's rows, and an orthonormal basis of these columns there."""
+    bases = []
+    for run in runs_of(block):
+        vectors, spread, _ = np.linalg.svd(columns[run], full_matrices=False)
+        bases.append((run, vectors[:, spread > 1e-6 * math.sqrt(len(vectors))]))
+    return bases
+
+
 class Within:
     """Least squares on groups, crossed groupings and covariates, apart in each block of rows.
 
@@ -25,6 +34,7 @@ class Within:
     """
 
     def __init__(self, design: Design, block: Ints) -> None:
+        self.design, self.block = design, block
         self.cell = pair_codes(block, design.groups)
         self.cell_sizes = np.bincount(self.cell)
         self.size_of_cell = self.cell_sizes[self.cell]  # for each row
@@ -33,9 +43,7 @@ class Within:
         self.bases: list[tuple[slice, Floats]] = []  # of what groupings leave of the covariates
         if design.covariates.size:
             covariates = self._less_groupings(design.covariates)
-            for run in runs_of(block):
-                vectors, spread, _ = np.linalg.svd(covariates[run], full_matrices=False)
-                self.bases.append((run, vectors[:, spread > 1e-6 * math.sqrt(len(vectors))]))
+            self.bases = bases_by_block(covariates, block)
 
     def _less_cell_means(self, values: Floats) -> Floats:
         return values - mean_by(self.cell, values, len(self.cell_sizes))[self.cell]
@@ -107,11 +115,15 @@ class Within:
         return np.where(shares > 1e-9, np.minimum(shares, self.left_by_cells), 0)
 
     def unit_shares_left(self, units: Ints | None) -> Floats:
-        """The same for each row's unit, whose rows in one cell may share all their noise."""
+        """The same for each row's unit, whose rows in one cell may share all their noise.
+
+        A unit that is a whole cell is centred on itself, and so is independent of all others.
+        """
         if units is None:
             return self.shares_left
         piece = pair_codes(self.cell, units)
         outside = 1 - np.bincount(piece)[piece] / self.size_of_cell
+        outside[outside == 0] = 1
         return outside * self.shares_left / np.maximum(self.left_by_cells, 0.5)
 
     def dof(self, units: Ints | None) -> float:

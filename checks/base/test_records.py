@@ -188,6 +188,8 @@ class Stored(Case):
                 if isinstance(value, Estimate) or type(value) in (int, float)
             }
             estimates = (numbers | {"B_range"}) - NOT_ESTIMATES
+            if R["settings"].get("score"):
+                estimates.discard("z")
             words = R["settings"]["command"][:-2]  # all but --json and its path
             words = [
                 str(reference(f"data/{w}")) if w[-4:] in (".csv", ".npy") else w for w in words
@@ -196,5 +198,7 @@ class Stored(Case):
             for path, value in leaves(R):
                 key = path[-2] if isinstance(path[-1], int) else path[-1]
                 if key in estimates and "settings" not in path:
+                    # A score's CPG came from one straight slope, and now comes from its ranks.
+                    by_ranks = R["settings"].get("score") and key.endswith(("CPG", "cell_part"))
                     with self.subTest(name, key=path):
-                        assert_allclose(found[path], value, 1e-5, 1e-5)
+                        assert_allclose(found[path], value, 1e-5, 0.015 if by_ranks else 1e-5)

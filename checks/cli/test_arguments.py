@@ -99,9 +99,8 @@ class CommandLine(Case):
 
     def test_with_two_axes_each_flag_is_one_model(self):
         table = pd.read_csv("t.csv")
-        table.assign(a_x_y=table.x_y, a_x_0=table.x_0, b_x_y=-table.x_y, b_x_0=table.x_0).to_csv(
-            "t.csv"
-        )
+        twice = 2 * table[["x_y", "x_0"]]
+        table.join(twice.add_prefix("a_")).join((twice * [-1, 1]).add_prefix("b_")).to_csv("t.csv")
         line = "t.csv --y x_0,x_y --group g --test x_test --metric pearson --n-boot 0"
         R = self.numbers(f"{line} --pred 'a_*' --pred 'b_*'")
         np.testing.assert_allclose([C["H"] for C in R["candidates"].values()], [1, 0], atol=1e-9)

@@ -228,13 +228,12 @@ class Models(Data):
 
 
 class Scores(Data):
-    def test_cpg_is_least_squares_on_the_group_and_the_score(self):
-        score = 7 - 30 * (self.X[:, 0] + self.g)
+    def test_a_score_in_line_with_the_target_earns_nearly_what_that_line_does(self):
+        score = 7 + 30 * (self.X[:, 0] + self.g)
         pred = self.own(LinearRegression(), np.column_stack([score, np.eye(6)[self.g]]), self.y)
         R = tn.report(**self.call, score=score)
-        self.near(
-            R, CPG=self.cpg(self.y, pred), H=spearmanr(self.y[self.held], score[self.held])[0]
-        )
+        self.near(R, H=spearmanr(self.y[self.held], score[self.held])[0])
+        self.near(R, 0.015, CPG=self.cpg(self.y, pred))
 
     def test_the_default_is_ten_folds_and_the_text_says_so(self):
         R = tn.report(self.y, self.g, score=self.X[:, 0])
@@ -244,6 +243,15 @@ class Scores(Data):
     def test_the_scale_of_a_score_changes_nothing(self):
         R = tn.report(self.y, self.g, score=self.X[:, 0])
         self.same(R, tn.report(self.y, self.g, score=1e6 + self.X[:, 0] / 10), 1e-6)
+        wild = np.where(self.X[:, 0] == self.X[:, 0].min(), -9999, np.exp(3 * self.X[:, 0]))
+        self.same(R, tn.report(self.y, self.g, score=wild))
+
+    def test_a_curved_score_earns_what_the_curve_does(self):
+        rng, g = np.random.default_rng(0), np.arange(8000) % 6
+        score = rng.normal(size=8000)
+        curve, noise = 2 * np.maximum(score - 0.5, 0), rng.normal(size=8000)
+        R = tn.report(g + curve + noise, g, score=score, **QUICK)
+        self.near(R, 0.005, CPG=1 - noise.var() / (curve + noise).var())
 
     def test_two_classes_are_scored_by_auroc(self):
         y, score = self.y > 1, 40 * self.X[:, 0]
@@ -255,7 +263,7 @@ class Scores(Data):
     def test_a_score_that_knows_only_the_group_adds_nothing(self):
         R = tn.report(self.y, self.g, score=0.1 * self.g + 0.7)
         self.near(R, CPG=0, null_p=1)
-        self.assertEqual(R["reading"], "unresolved")
+        self.assertEqual(R["reading"], "negligible")
 
     def test_a_score_where_lower_is_better_is_pointed_out(self):
         self.assertIn("negate it", str(tn.report(**self.call, score=-self.X[:, 0])))

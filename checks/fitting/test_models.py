@@ -1,5 +1,7 @@
 """How readouts, estimators and scores join the baseline."""
 
+import itertools
+
 import numpy as np
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
@@ -19,7 +21,6 @@ from checks.support import (
     Case,
     columns,
     held_out,
-    ready,
     sample,
 )
 
@@ -158,11 +159,16 @@ class Readouts(Case):
         self.near(R, 1e-3, weights=optimize.minimize(loss, start, bounds=bounds).x)
         assert_allclose(columns(R, "full"), special.softmax(opinions(fit, test) @ R["weights"], 1))
 
-    def test_a_score_has_the_slope_of_least_squares_beside_the_groups(self):
-        call = ready(axes=1)
-        score, train = 7 - 30 * call.pop("pred"), call["train"]
-        design = np.hstack([score, dummies(call["g"])])
-        weights = np.linalg.lstsq(design[train], call["y"][train], None)[0]
-        R = tn.report(**call, score=score, **QUICK)
-        self.near(R, weights=weights[0], H=stats.spearmanr(score[~train], call["y"][~train])[0])
-        assert_allclose(columns(R, "full"), (design @ weights)[~train])
+    def test_a_score_is_a_line_or_an_increasing_spline_of_its_normal_scores(self):
+        rng, g = np.random.default_rng(0), np.arange(900) % 6
+        score, train = rng.lognormal(size=900), np.arange(900) < 600
+        normal = stats.norm.ppf((stats.rankdata(score) - 0.5) / 900)
+        knots = [-9, -2.4, -1.3, -0.5, 0, 0.5, 1.3, 2.4, 9]
+        ramps = np.column_stack([np.clip(normal, *ends) for ends in itertools.pairwise(knots)])
+        for effect, basis in ((normal, normal[:, None]), (3 * np.abs(normal + 0.5), ramps)):
+            y, design = g + effect + rng.normal(size=900), np.hstack([basis, dummies(g)])
+            least = np.append(np.zeros(basis.shape[1]), np.full(6, -np.inf))
+            weights = optimize.lsq_linear(design[train], y[train], (least, np.inf), "bvls").x
+            R = tn.report(y, g, train, score=score, **QUICK)
+            self.near(R, 1e-5, weights=[weights[:-6].mean()])
+            assert_allclose(R.predictions.full, (design @ weights)[~train], atol=1e-5)

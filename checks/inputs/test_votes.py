@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
-from scipy import optimize, special
+from scipy import optimize, special, stats
 from sklearn import linear_model, metrics
 
 import two_numbers as tn
@@ -138,7 +138,7 @@ class Margins(Case):
         self.votes, rng = random_votes(), np.random.default_rng(1)
         lead = self.votes.human.map(SHARE).to_numpy() - 0.5
         self.margin = np.clip(lead + 0.4 * rng.normal(size=400), -1, 1).round(1)
-        self.scores = np.column_stack([5 + self.margin, np.full(400, 5)])
+        self.scores = np.column_stack([5 + self.margin, 5 - self.margin])
         self.sides = np.select([self.margin > 0, self.margin < 0], ["A", "B"], "tie")
         self.rated = judged(self.votes, judge=None, scores=self.scores)
 
@@ -148,7 +148,9 @@ class Margins(Case):
         self.assertEqual(R["retention"], plain["retention"])
         table = R.predictions
         fold = self.votes.question.map(table.fold.groupby(self.votes.question).first())
-        held, margin = (table.fold == 0).to_numpy(), self.margin[table.index]
+        held, margin = (table.fold == 0).to_numpy(), self.margin
+        ranks = stats.rankdata(np.append(margin, -margin))[table.index]
+        margin = stats.norm.ppf((ranks - 0.5) / 800)
         gaps = win_rate_gaps(self.votes, fold != 0)[table.index]
         X = np.column_stack([gaps, margin / np.sqrt(np.mean(margin[~held] ** 2))])
         model = linear_model.LogisticRegression(C=100, fit_intercept=False, tol=1e-10)
@@ -157,6 +159,7 @@ class Margins(Case):
 
     def test_the_scale_of_scores_does_not_matter(self):
         self.same(judged(self.votes, judge=None, scores=1e6 * self.scores - 3), self.rated, 1e-6)
+        self.same(judged(self.votes, judge=None, scores=np.exp(9 * self.scores)), self.rated, 1e-6)
 
     def test_a_missing_score_is_a_missing_verdict(self):
         self.scores[:100, 1] = np.nan
@@ -189,7 +192,9 @@ class Margins(Case):
                 judged(self.votes, **change)
 
     def test_the_command_takes_scores_and_graded_votes(self):
-        table = self.votes.assign(sa=self.scores[:, 0], sb=5, grade=1.5 - self.margin / 2)
+        table = self.votes.assign(
+            sa=self.scores[:, 0], sb=self.scores[:, 1], grade=1.5 - self.margin / 2
+        )
         table.to_csv("votes.csv", index=False)
         expected = {key: self.rated[key] for key in ("n_test", "H", "B", "CPG")}
         for flags in ("--scores sa+sb", "--judge grade --votes 1=a,2=b"):
@@ -198,12 +203,12 @@ class Margins(Case):
 
     def test_a_judge_file_may_give_its_scores_and_grades_in_the_other_order(self):
         votes = self.votes.assign(question=np.arange(400))
-        votes.assign(sa=self.scores[:, 0], sb=5).to_csv("whole.csv", index=False)
+        votes.assign(sa=self.scores[:, 0], sb=self.scores[:, 1]).to_csv("whole.csv", index=False)
         R = self.numbers("judge whole.csv --human human --question question --scores sa+sb")
         votes.drop(columns="judge").to_csv("votes.csv", index=False)
         turned = np.arange(400) % 2 == 1
         margin = np.where(turned, -self.margin, self.margin)
-        table = swapped(votes, turned).assign(sa=9 * margin, sb=0, grade=1.5 - margin / 2)
+        table = swapped(votes, turned).assign(sa=9 * margin, sb=-9 * margin, grade=1.5 - margin / 2)
         table[::-1].to_csv("judge.csv", index=False)
         line = "judge votes.csv --judge-file judge.csv --human human --question question"
         for flags in ("--scores sa+sb", "--judge grade --votes 1=a,2=b"):

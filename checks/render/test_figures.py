@@ -125,7 +125,7 @@ class Values(Figure):
 
     def test_a_scan_has_a_row_for_each_column(self):
         def rows(R):
-            names = label("column"), label("amount") + " (cut)", "all together"
+            names = label("column"), "deciles of " + label("amount"), "all together"
             return list(zip(names, [*R["groupings"].values(), R["together"]], strict=True))
 
         R, (scores, gaps, gains) = self.drawn("scan")

@@ -10,7 +10,7 @@ import two_numbers as tn
 from checks.support import MARKUP, Case, every_kind, numbers_in, parts_of, stored
 
 PROSE = ("text", "sentence", "markdown", "latex")
-READINGS = ("gain", "signal", "averages", "worse", "unresolved")
+READINGS = ("gain", "signal", "averages", "worse", "negligible", "unresolved")
 WITH_READINGS = ("ready", "features", "score", "sweep", "predictions", "scan", "judge", "judges")
 WITH_VERDICTS = (*WITH_READINGS, "published", "function", "tasks", "one model")
 # What may be said only under one reading.
@@ -18,7 +18,8 @@ CLAIMS = {
     "gain": r"[Tt]here is a gain below the group|judge adds to|(  |\| |& )gain\b(?! \w)",
     "signal": r"tracks the|(  |\| |& )signal\b",
     "averages": r"better group averages|position could give it|(  |\| |& )averages\b",
-    "worse": r"does worse",
+    "worse": r"does worse|runs against",
+    "negligible": r"negligible",
 }
 # What may be said only of a resolved gap.
 RESOLVED = {

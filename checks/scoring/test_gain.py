@@ -132,7 +132,8 @@ class Readings(Case):
             "signal": means + 10 * signal,
             "averages": means,
             "worse": base + 3 * (g % 2),
-            "unresolved": base,
+            "negligible": base,
+            "unresolved": 2 * means - base,  # as far from the true means as the baseline is
         }
         for reading, pred in models.items():
             self.assertEqual(tn.report(y, g, train, pred=pred, n_perm=0)["reading"], reading)

@@ -1,6 +1,7 @@
 """Intervals, against deleting or re-indexing the rows."""
 
 import numpy as np
+from scipy import stats
 
 import two_numbers as tn
 from checks.slow import (
@@ -63,6 +64,7 @@ class Intervals(Case):
         rows, factors = np.arange(96), []
         for noise in (0.1, 3):
             call = ready(rows=96, axes=1) | {"g": rows // 6, "train": None, "folds": rows % 3}
+            call["y"] = call["y"] + 4 * np.sin(call["g"])[:, None]
             base = cell_means(call["y"], call["g"])
             call["pred"] = base + noise * np.random.default_rng(1).normal(size=(96, 1))
             R = tn.report(**call, average="pooled")
@@ -79,19 +81,21 @@ class Intervals(Case):
             factors.append(factor(full))
         self.assertTrue(1 < min(factors) < max(factors) == 2)
 
-    def test_a_mean_over_folds_is_jackknifed_as_that_mean(self):
+    def test_a_mean_over_folds_is_jackknifed_in_each_fold_by_its_own_size(self):
         """Groups that no other fold holds leave nothing to widen by."""
-        call, fold = ready(rows=60, axes=1), np.arange(60) % 7 % 3
-        R = tn.report(
-            call["y"], np.arange(60), pred=call["pred"], folds=fold, parent=call["g"], metric="rmse"
+        call, cluster = ready(rows=60, axes=1), np.arange(60) // 3
+        call |= {"g": np.arange(60), "parent": call["g"], "train": None, "metric": "mse"}
+        R = tn.report(**call, folds=cluster // 2, clusters=cluster)
+        y, reduced, _ = held_out(R)
+        errors = ((y - reduced) ** 2).reshape(10, 2, 3).mean(2)
+        error = np.sqrt(np.sum(errors.var(1, ddof=1) / 2)) / 10
+        dof = min(
+            2
+            * 20
+            / (stats.kurtosis(np.r_[np.diff(errors), -np.diff(errors)], fisher=False)[0] - 1),
+            10,
         )
-        y, reduced, full = held_out(R)
-
-        def rmse(guess, kept):
-            return np.mean([np.mean((y - guess)[kept & (fold == k)] ** 2) ** 0.5 for k in range(3)])
-
-        self.near(R, B_ci=jackknife(lambda kept: rmse(reduced, kept), range(60)))
-        self.near(R, gap_ci=jackknife(lambda k: rmse(full, k) - rmse(reduced, k), range(60)))
+        self.near(R, B_ci=stats.t.interval(0.95, dof, errors.mean(), error))
 
     def test_the_group_bootstrap_resamples_groups_whole(self):
         for intervals in ("calibrated", "percentile"):

@@ -32,12 +32,20 @@ class Resamples(Case):
         values, strata = self.values[rows], self.strata[rows]
         return np.mean([values[strata == number].mean() for number in np.unique(strata)])
 
-    def test_each_unit_is_deleted_once_even_a_stratums_only_one(self):
-        expected = [self.mean_over_strata(self.units != unit) for unit in np.unique(self.units)]
+    def test_each_stratum_has_its_own_jackknife_and_a_lone_unit_is_left_out_whole(self):
+        variance = 0
+        for number in (0, 1):
+            own = self.strata == number
+            deleted = [
+                self.values[own & (self.units != unit)].mean() for unit in set(self.units[own])
+            ]
+            variance += (len(deleted) - 1) * np.var(deleted) / 3**2
+        whole = self.mean_over_strata(...)
         for statistic in self.statistics:
             draws = resample(statistic, 30, Sampling(), self.units, self.strata)
-            self.assertAlmostEqual(draws.estimate, self.mean_over_strata(...))
-            assert_allclose(np.sort(draws.resampled), np.sort(expected))
+            self.assertAlmostEqual(draws.estimate, whole)
+            self.assertAlmostEqual(draws.resampled[-1], self.mean_over_strata(self.strata < 2))
+            self.assertAlmostEqual(14 / 15 * np.sum((draws.resampled[:-1] - whole) ** 2), variance)
 
     def test_draws_of_a_mean_over_strata_are_centred_on_its_estimate(self):
         self.strata = np.arange(30) // 15

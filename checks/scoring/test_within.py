@@ -86,7 +86,7 @@ class Projection(Case):
         within = Within(Design.of(np.arange(60) // 20), np.zeros(60, int))
         for clusters, freedom in ((np.arange(60) // 5, 9), (np.arange(60) % 4, 3)):
             self.assertAlmostEqual(within.dof(clusters), freedom)
-        self.assertEqual(within.dof(np.arange(60) // 20), 0)
+        self.assertEqual(within.dof(np.arange(60) // 20), 2)
 
     def test_the_within_interval_restores_what_centring_hides(self):
         call = ready(groups=14)

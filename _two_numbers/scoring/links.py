@@ -1,0 +1,211 @@
+"""Predictions that are one function of the baseline's additive terms.
+
+User and item biases clipped to a scale, a Poisson model of main effects and a Rasch model all vary
+within groups, and track the target there, yet they know nothing of single rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from _two_numbers.base.arrays import (
+    Floats,
+    Mask,
+    column_dots,
+    indicator,
+    normal_scores,
+    pair_codes,
+    ratio,
+    runs_of,
+    without_rounding,
+)
+from _two_numbers.scoring.within import Within, bases_by_block
+
+_NOTHING_LEFT = 0.02  # of what the linear terms leave
+_STEPS = 12
+_MOST_PIECES = 12
+_DOF_A_PIECE = 15  # so that the spline cannot explain a real signal by having room to spare
+
+
+_CURVE_PIECES = 5  # of a numeric covariate's spline
+
+
+def _knots(values: Floats, pieces: int) -> Floats:
+    """The knots of a cubic spline whose pieces hold equal shares of the distinct `values`."""
+    edges = np.quantile(np.unique(values), np.linspace(0, 1, pieces + 1))
+    return np.concatenate([edges[:1].repeat(3), edges, edges[-1:].repeat(3)])
+
+
+def _curves(amounts: Sequence[Floats], room: float) -> Floats | None:
+    """Splines of the numeric covariates, with at most `room` more columns than those have."""
+    from scipy.interpolate import BSpline
+
+    amounts = [values for values in amounts if len(np.unique(values)) > 2]
+    if not amounts or room < len(amounts):
+        return None
+    pieces = min(int(room // len(amounts)) - 1, _CURVE_PIECES)
+    if not pieces:
+        return np.column_stack(amounts) ** 2
+    bases = (BSpline.design_matrix(values, _knots(values, pieces), 3) for values in amounts)
+    return np.hstack([basis.toarray() for basis in bases])
+
+
+class _Terms:
+    """The baseline's terms, with numeric covariates as splines as far as the rows leave room."""
+
+    def __init__(self, within: Within) -> None:
+        self.within, self.runs = within, runs_of(within.block)
+        self.dof = within.shares_left.sum()
+        self.curves = _curves(within.design.amounts, self.dof / len(self.runs) / 4)
+        self.bases = []
+        if self.curves is not None:
+            self.bases = bases_by_block(within(self.curves), within.block)
+
+    def less_curves(self, left: Floats) -> Floats:
+        """What the splines leave of what the linear terms left."""
+        left = left.copy()
+        for run, basis in self.bases:
+            left[run] -= basis @ (basis.T @ left[run])
+        return left
+
+    def left_of(self, values: Floats) -> Floats:
+        return self.less_curves(self.within(values))
+
+    @cached_property
+    def matrix(self) -> Any:
+        """Sparse (rows, columns), with columns of its own for each block."""
+        from scipy import sparse
+
+        within, design = self.within, self.within.design
+        factors = [pair_codes(within.block, codes) for codes in design.factors]
+        parts = [indicator(c, c.max() + 1).T for c in (within.cell, *within.crossed, *factors)]
+        if amounts := [*design.amounts, *([] if self.curves is None else self.curves.T)]:
+            dense = np.column_stack(amounts)
+            parts.append(sparse.block_diag([dense[run] for run in self.runs]))
+        return sparse.hstack(parts, format="csr")
+
+
+@dataclass(frozen=True, order=True)
+class _Curve:
+    """An increasing spline of an output on an index. The better of two is the lesser."""
+
+    error: float
+    index: Floats = field(compare=False)
+    fitted: Floats = field(compare=False)
+    slope: Floats = field(compare=False)
+
+    @classmethod
+    def fit(cls, index: Floats, output: Floats, pieces: int) -> "_Curve":
+        """No spline follows the corner of a clipped output. So rows tied at either end do not
+        shape it, and it is clipped in the same way.
+        """
+        from scipy.interpolate import BSpline
+        from scipy.optimize import isotonic_regression
+
+        low, high = output.min(), output.max()
+        free = (output > low) & (output < high)
+        if free.sum() < 10 * pieces or not (np.ptp(output[free]) and np.ptp(index[free])):
+            free[:] = True
+        knots = _knots(index[free], pieces)
+        inside = np.clip(index, knots[0], knots[-1])
+        basis = BSpline.design_matrix(inside[free], knots, 3)
+        normal = (basis.T @ basis).toarray()
+        heights = np.linalg.lstsq(normal, basis.T @ output[free], 1e-12)[0]
+        # A curve that may turn back would take a real interaction, such as an XOR, for a link.
+        heights = isotonic_regression(heights, weights=normal.diagonal() + 1e-9).x
+        spline = BSpline(knots, heights, 3)
+        slope = spline(inside, 1)
+        fitted = spline(inside) + slope * (index - inside)
+        is_clipped = ((fitted <= low) & (output == low)) | ((fitted >= high) & (output == high))
+        fitted, slope = np.where(is_clipped, output, fitted), np.where(is_clipped, 0, slope)
+        return cls(np.sum((output - fitted) ** 2), index, fitted, slope)
+
+
+def _fit_link(terms: _Terms, output: Floats, pieces: int) -> Floats:
+    """`output` as a spline of an index that is additive in the terms, by Gauss-Newton steps.
+
+    They start from the additive fit of the output or of its normal scores, whichever is nearer.
+    """
+    from scipy import sparse
+    from scipy.sparse.linalg import lsmr
+
+    scales = np.column_stack([output, normal_scores(output[:, None])])
+    starts = [
+        each
+        for each in (scales - terms.left_of(scales)).T
+        if np.ptp(each) > 1e-9 * np.abs(each).max()
+    ]
+    if not starts:
+        return np.zeros_like(output)
+    best, matrix = min(_Curve.fit(index, output, pieces) for index in starts), terms.matrix
+    for _ in range(_STEPS):
+        # The damping holds back labels on whose rows the spline is nearly flat.
+        weights = best.slope**2 + 1e-3 * np.mean(best.slope**2)
+        lengths = np.sqrt(matrix.power(2).T @ weights + 1e-300)
+        jacobian = sparse.diags(best.slope) @ matrix @ sparse.diags(1 / lengths)
+        step = matrix @ (lsmr(jacobian, output - best.fitted, damp=0.03, maxiter=30)[0] / lengths)
+        trials = (_Curve.fit(best.index + size * step, output, pieces) for size in (1, 0.3))
+        better = next((trial for trial in trials if trial.error < 0.97 * best.error), None)
+        if better is None:
+            break
+        best = better
+    return best.fitted
+
+
+def _fit_jumps(terms: _Terms, output: Floats, left: Floats, pieces: int) -> Floats:
+    """What a small tree on the numeric covariates explains of `left`, as no spline can jump."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    amounts = np.column_stack(terms.within.design.amounts)
+    tree = DecisionTreeRegressor(max_leaf_nodes=2 + pieces // 2, random_state=0)
+    leaves = tree.fit(amounts, output / output.std()).apply(amounts)
+    dummies = terms.left_of(1.0 * (leaves[:, None] == np.unique(leaves)))
+    return dummies @ np.linalg.lstsq(dummies, left, 1e-6)[0]
+
+
+def _without(step: Floats, shape: Floats) -> Floats:
+    return step - np.nan_to_num(ratio(column_dots(step, shape), column_dots(shape, shape))) * shape
+
+
+@dataclass(frozen=True)
+class Link:
+    """What a function of the baseline's terms explains of a model's output within groups."""
+
+    terms: _Terms
+    shape: Floats  # (rows, axes): the function, less the terms
+    is_all: Mask  # (axes,): whether it leaves nothing
+
+    @classmethod
+    def fit(cls, within: Within, output: Floats) -> "Link":
+        terms, linear = _Terms(within), without_rounding(within(output), output)
+        left, shape = terms.less_curves(linear), np.zeros_like(output)
+        least = _NOTHING_LEFT * column_dots(linear, linear)
+        pieces = min(int(terms.dof) // _DOF_A_PIECE, _MOST_PIECES)
+        for axis in np.flatnonzero(column_dots(left, left) > least) if pieces else ():
+            own = left[:, [axis]]
+            rest = _without(own, terms.left_of(_fit_link(terms, output[:, axis], pieces)[:, None]))
+            if within.design.amounts:
+                jumps = (r - _fit_jumps(terms, linear[:, axis], r, pieces) for r in (own, rest))
+                rest = min(jumps, key=np.linalg.norm)
+            shape[:, [axis]] = own - rest
+        rest = _without(left, shape)
+        return cls(terms, shape, column_dots(rest, rest) < least)
+
+    def remove_shape(self, step: Floats) -> Floats:
+        return _without(self.terms.less_curves(step), self.shape)
+
+
+@dataclass(frozen=True)
+class Links:
+    """One output's link under each way of centring, fitted once."""
+
+    output: Floats
+    _found: dict[Within, Link] = field(default_factory=dict)
+
+    def under(self, within: Within) -> Link:
+        if within not in self._found:
+            self._found[within] = Link.fit(within, self.output)
+        return self._found[within]
