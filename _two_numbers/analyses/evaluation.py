@@ -184,15 +184,15 @@ class Evaluation:
 
     def _links_on(self, kept: Any) -> Links | None:
         terms, output = self.scores.baseline.terms, self.model.output
-        has_one_index = not self.table.kind.has_classes or output.shape[1] == 2
-        return Links(output[kept]) if terms.knows_more and has_one_index else None
+        of_classes = self.table.kind.has_classes and output.shape[1] > 2
+        return Links(output[kept], of_classes) if terms.knows_more else None
 
     @cached_property
     def _links(self) -> Links | None:
         return self._links_on(ALL)
 
     def gains_of(self, full: Floats) -> RowGains:
-        table, sampling, own = self.table, self.scores.sampling, self.model.own_outputs
+        table, sampling, own = self.table, self.scores.sampling, self.model.own_output
         return RowGains(table, full, table.cluster, sampling, own, self._links)
 
     @cached_property
@@ -216,7 +216,8 @@ class Evaluation:
         if table is gains.table:
             return gains
         kept = ALL if copied is None else ~copied
-        own, links = tuple(each[kept] for each in gains.own_outputs), self._links_on(kept)
+        own = None if gains.own_output is None else gains.own_output[kept]
+        links = self._links_on(kept)
         return RowGains(table, gains.full[kept], table.cluster, gains.sampling, own, links)
 
     def _with_reading(self, claim: Claim) -> Claim:
@@ -227,7 +228,10 @@ class Evaluation:
             claim = replace(claim, n_copies=copied.sum())
             if copied.all():
                 return claim
-        reading = Reading(self.for_claims(self.best_gains), is_score=self.model.source == "score")
+        gains, model = self.for_claims(self.best_gains), self.model
+        is_joined = model.own_output is None and model.source != "pred"
+        alone = model.alone[ALL if copied is None else ~copied] if is_joined else None
+        reading = Reading(gains, model.source == "score", alone)
         return reading.added_to(claim)
 
     def result(self, published: float | None = None, *, over_groups: bool = True) -> Result:

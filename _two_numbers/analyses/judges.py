@@ -129,7 +129,7 @@ class _Panel:
         found = []
         for number, margin in enumerate(self.votes.margins[self.rows].T[:, :, None]):
             full = self.baseline.chances(margin[:, 0])
-            model = Predictions("score", margin, full, full, own_outputs=(margin,))
+            model = Predictions("score", margin, full, full, own_output=margin)
             # Where the order gives the vote away, nothing is left to see within ordered pairs.
             is_free = self.votes.sorted_by_outcome and not self.votes.sees_order[number]
             found.append(Evaluation(self.unordered if is_free else self.scores, model))

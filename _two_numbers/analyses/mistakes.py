@@ -16,12 +16,22 @@ from _two_numbers.inputs.outputs import Output
 from _two_numbers.inputs.rows import Rows
 
 
+def _is_tiled(key: Ints, times: int) -> bool:
+    """Whether the table is that many stretches, which all hold the same rows in any order."""
+    if len(key) % times:
+        return False
+    stretches = np.sort(key.reshape(times, -1), axis=1)
+    return bool((stretches == stretches[0]).all())
+
+
 def _times_stacked(y: Floats, groups: Ints, crossed: tuple[Ints, ...]) -> int:
     """How many times over the table holds each of its rows, if luck and design cannot explain it.
 
     In a stack of r repeats, every count of a target in a group is a multiple of r. A design can do
     that too, but with the same few proportions in every group. So each count that differs from
     those, and each target that no other group has, is a chance of 1 / r for the pattern to fail.
+    Few groups with few targets give few chances. There the repeats must also follow each other,
+    and the groups differ in proportions that are too odd for a design.
     """
     value = np.zeros_like(groups)
     for column in y.T:
@@ -42,7 +52,11 @@ def _times_stacked(y: Floats, groups: Ints, crossed: tuple[Ints, ...]) -> int:
     patterns = {frozenset(own // np.gcd.reduce(own)) for own in by_group}
     unshared = np.sum(np.bincount(value[first]) == 1)
     chances = sum(len(pattern) - 1 for pattern in patterns) + (unshared if unshared > 20 else 0)
-    return times if chances * math.log10(times) >= 9 else 1
+    if chances * math.log10(times) >= 9:
+        return times
+    if sum(sum(pattern) > 12 for pattern in patterns) < 2:
+        return 1
+    return next((r for r in range(times, 1, -1) if _is_tiled(key, r)), 1)
 
 
 def refuse_stacked_repeats(rows: Rows, others: Sequence[Ints] = ()) -> None:

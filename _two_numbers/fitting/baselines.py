@@ -21,7 +21,7 @@ from _two_numbers.inputs.splits import Fold, Partition
 from _two_numbers.scoring.copies import copied_rows
 from _two_numbers.scoring.held_out import HeldOut
 from _two_numbers.scoring.metrics import Metric
-from _two_numbers.scoring.units import Units, blocks_in_time, coarsest, held_out_whole
+from _two_numbers.scoring.units import Units, coarsest, held_out_whole, runs_in_time
 
 
 class Baseline(Protocol):
@@ -161,14 +161,12 @@ class GroupMeans:
     def allowing_for_time(self, outputs: list[Floats]) -> GroupMeans:
         """The same baseline with runs of rows as its units, if models' `outputs` call for that."""
         groups = self.trainings[0].design.groups
-        found = blocks_in_time(self.rows.y, groups, self.partition, self.table.cell, outputs)
-        if found is None:
+        runs = runs_in_time(self.rows.y, groups, self.partition, self.table, outputs)
+        if runs is None:
             return self
-        length, blocks = found
         codes = np.zeros_like(self.partition.held)
-        codes[self.kept] = blocks
-        runs = Units(f"runs of {length:,} rows in time", codes)
-        return replace(self, more_units=(*self.more_units, runs))
+        codes[self.kept] = runs.codes
+        return replace(self, more_units=(*self.more_units, Units(runs.name, codes)))
 
     @cached_property
     def table(self) -> HeldOut:

@@ -26,8 +26,8 @@ class Predictions:
     joint: Floats | None = None
     scaled: bool = True  # whether squared error makes sense for `alone`
     response: Floats | None = None  # gives H instead: a classifier's own labels, or its margins
-    # Those of the model's own outputs that must also be related to the target within groups.
-    own_outputs: tuple[Floats, ...] = ()
+    # Tested within groups instead of `full`, where joining it to the baseline could vary there.
+    own_output: Floats | None = None
     fits: Mapping[Fold, Fit] = field(default_factory=dict)  # of every partition
     choices: Choices = Choices()
     pairing: dict[str, str] | None = None  # the user's columns -> axes or classes
@@ -36,25 +36,16 @@ class Predictions:
     @property
     def output(self) -> Floats:
         """The model by itself, in the form that claims look at."""
-        return self.own_outputs[0] if self.own_outputs else self.alone
+        return self.alone if self.own_output is None else self.own_output
 
     @property
     def for_metric(self) -> Floats:
         return self.alone if self.response is None else self.response
 
 
-def _own_outputs(baseline: GroupMeans, own: Floats, scaled: bool) -> tuple[Floats, ...]:
-    """Beside covariates or crossed effects, a classifier's own outputs are tested.
-
-    Of over two classes, no probability is a function of one index, but their logs may be additive.
-    """
-    target = baseline.rows.target
-    if not baseline.terms.knows_more or not target.has_classes:
-        return ()
-    if not scaled or len(target.labels) == 2:
-        return (own,)
-    logs = np.log(np.maximum(own, 1e-12))
-    return own, logs - logs.mean(1, keepdims=True)
+def _own_output(baseline: GroupMeans, own: Floats) -> Floats | None:
+    """Beside covariates or crossed effects, a classifier's own outputs are tested."""
+    return own if baseline.terms.knows_more and baseline.rows.target.has_classes else None
 
 
 def _choices(fits: list[Fit], has_folds: bool) -> Choices:
@@ -79,9 +70,9 @@ def fitted_predictions(
     alone, full = stacked([fit.alone for fit in own]), added([fit.step for fit in own])
     if source == "readouts" and metric.needs_probabilities:  # a ridge probe's are not quite
         alone = as_probabilities(alone, 0.5 / len(baseline.rows))
-    own_outputs = _own_outputs(baseline, alone, own[0].scaled) if source == "estimator" else ()
+    own_output = _own_output(baseline, alone) if source == "estimator" else None
     if source == "score":
-        own_outputs = (mid_ranks(alone),)
+        own_output = mid_ranks(alone)
     has_joint, has_response = own[0].joint is not None, own[0].response is not None
     return Predictions(
         source,
@@ -91,7 +82,7 @@ def fitted_predictions(
         joint=added([fit.joint for fit in own]) if has_joint else None,
         scaled=own[0].scaled,
         response=stacked([fit.response for fit in own]) if has_response else None,
-        own_outputs=own_outputs,
+        own_output=own_output,
         fits=fits,
         choices=_choices(own, baseline.partition.names is not None),
     )
@@ -110,6 +101,6 @@ def ready_predictions(baseline: GroupMeans, output: Output) -> Predictions:
             response = np.where(np.isnan(response), 1 - baseline.table.y, response)
     values = baseline.table.aligned(values)
     ready = Predictions("pred", values, values, values, scaled=scaled, response=response)
-    own_outputs = _own_outputs(baseline, values, scaled)
+    own_output = _own_output(baseline, values)
     pairing = None if read.remarks.n_no_class else rows.target.pairing(output) or None
-    return replace(ready, own_outputs=own_outputs, pairing=pairing, remarks=read.remarks)
+    return replace(ready, own_output=own_output, pairing=pairing, remarks=read.remarks)

@@ -21,14 +21,14 @@ from _two_numbers.base.result import (
 )
 from _two_numbers.inputs.options import Sampling
 from _two_numbers.scoring.gain import RowGains
-from _two_numbers.scoring.held_out import HeldOut
+from _two_numbers.scoring.held_out import HeldOut, WithinTable
 from _two_numbers.scoring.intervals import estimate, t_quantile
 from _two_numbers.scoring.metrics import mean_of
 from _two_numbers.scoring.relation import Relation
 from _two_numbers.scoring.resampling import Draws, Sums, resample
 
 _MIN_DOF = 5  # independent comparisons within groups, below which none is read
-_MIN_FOLDS = 5  # below which they cannot be tested against each other
+_MIN_FOLDS = 3  # below which they cannot be tested against each other
 _LEAST_EFFECT = 0.001  # on which a finding may rest
 _NEGLIGIBLE = 0.01
 
@@ -84,13 +84,23 @@ class Reading:
 
     gains: RowGains
     is_score: bool  # so that its sign is the user's, and not fitted
+    alone: Floats | None = None  # a fitted model, before it was joined to the baseline
 
     @cached_property
     def _relations(self) -> list[Relation]:
-        """For each way of centring that leaves enough to see, the weakest output's relation."""
+        """One for each way of centring that leaves enough to see."""
         readable = (within for within in self.gains.table.centrings if within.dof >= _MIN_DOF)
-        each = ((Relation(w, step) for step in self.gains.tested_in(w)) for w in readable)
-        return [min(relations, key=lambda relation: relation.z) for relations in each]
+        return [self._relation_in(within) for within in readable]
+
+    def _relation_in(self, within: WithinTable) -> Relation:
+        """Across folds, the baseline's part of a joined model runs against each row's target.
+
+        In groups of two or three that hides the rest, so the model is also tried alone.
+        """
+        tried = [self.gains]
+        if self.alone is not None and within is not self.gains.table.cells:
+            tried.append(replace(self.gains, own_output=self.alone))
+        return max((Relation(within, each.tested_in(within)) for each in tried), key=lambda r: r.z)
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -158,15 +168,25 @@ def _strength(claim: Claim, sampling: Sampling) -> float:
     return t_quantile(math.inf, sampling) * abs(CPG.value) / max(margin, 1e-300)
 
 
+def _failing_holm(strengths: Mapping[Any, float], n_tried: int, sampling: Sampling) -> list[Any]:
+    """The findings that fail Holm's (1979) steps, in which the strongest meets the highest bar."""
+    names = sorted(strengths, key=strengths.__getitem__, reverse=True)
+    for step, name in enumerate(names[: n_tried - 1]):  # the last of all has met its bar already
+        stricter = replace(sampling, confidence=1 - (1 - sampling.confidence) / (n_tried - step))
+        if not strengths[name] > t_quantile(math.inf, stricter):
+            return names[step:]
+    return []
+
+
 def adjusted_together(claims: Mapping[Any, Claim], sampling: Sampling) -> dict[Any, Claim]:
-    """Readings of several at once, by Holm's (1979) steps: the strongest meets the highest bar."""
-    findings = ("averages", "worse", *WITHIN_GROUPS)
-    found = {n: _strength(c, sampling) for n, c in claims.items() if c.reading in findings}
-    adjusted, holds = dict(claims), True
-    for step, name in enumerate(sorted(found, key=found.__getitem__, reverse=True)):
-        if (tests := len(claims) - step) > 1:  # the last has met its bar already
-            stricter = replace(sampling, confidence=1 - (1 - sampling.confidence) / tests)
-            holds = holds and found[name] > t_quantile(math.inf, stricter)
-        if not holds:
+    """Readings of several at once.
+
+    Each kind of finding is a family of its own. A model that is clearly worse has still been tried
+    for a relation within groups, so it must not lower the bar for the others.
+    """
+    adjusted = dict(claims)
+    for family in (WITHIN_GROUPS, ("averages",), ("worse",)):
+        found = {n: _strength(c, sampling) for n, c in claims.items() if c.reading in family}
+        for name in _failing_holm(found, len(claims), sampling):
             adjusted[name] = replace(claims[name], reading="unresolved", withheld="several")
     return adjusted

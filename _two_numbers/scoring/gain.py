@@ -1,7 +1,6 @@
 """CPG: its split, its intervals and its variants."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,9 +24,9 @@ class RowGains:
     full: Floats
     units: Ints | None
     sampling: Sampling
-    # The model's own outputs, where the way it was joined to the baseline could by itself vary
-    # within groups. Each must then be related to the target there.
-    own_outputs: tuple[Floats, ...] = ()
+    # The model's own output, where the way it was joined to the baseline could by itself vary
+    # within groups. It must then be related to the target there.
+    own_output: Floats | None = None
     links: Links | None = None  # of the model's output, where the baseline has several terms
 
     @cached_property
@@ -68,15 +67,17 @@ class RowGains:
 
     @property
     def tests_other_than_step(self) -> bool:
-        return bool(self.own_outputs or self.links)
+        return self.own_output is not None or self.links is not None
 
-    def tested_in(self, within: WithinTable) -> Iterator[Floats]:
-        """Yield what must go with the target within groups, if the model is to be credited."""
-        for output in self.own_outputs or (self.full,):
-            step = within.left_of(output) if self.own_outputs else self.step_in(within)
-            if self.links:
-                step = self.links.under(within.project).remove_shape(step)
-            yield self._unless_link(within.without_inverted_means(step, output), within)
+    def tested_in(self, within: WithinTable) -> Floats:
+        """What must go with the target within groups, if the model is to be credited."""
+        if self.own_output is None:
+            output, step = self.full, self.step_in(within)
+        else:
+            output, step = self.own_output, within.left_of(self.own_output)
+        if self.links:
+            step = self.links.under(within.project).remove_shape(step)
+        return self._unless_link(within.without_inverted_means(step, output), within)
 
     def _draws_in(self, within: WithinTable) -> Draws:
         return self._draws_of(within.gains(self.step_in(within), within.error, self.units))

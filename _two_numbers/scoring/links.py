@@ -28,9 +28,7 @@ _NOTHING_LEFT = 0.02  # of what the linear terms leave
 _STEPS = 12
 _MOST_PIECES = 12
 _DOF_A_PIECE = 15  # so that the spline cannot explain a real signal by having room to spare
-
-
-_CURVE_PIECES = 5  # of a numeric covariate's spline
+_CURVE_PIECES = 5, 30  # of a numeric covariate's spline: few, and as many as ample rows allow
 
 
 def _knots(values: Floats, pieces: int) -> Floats:
@@ -46,7 +44,8 @@ def _curves(amounts: Sequence[Floats], room: float) -> Floats | None:
     amounts = [values for values in amounts if len(np.unique(values)) > 2]
     if not amounts or room < len(amounts):
         return None
-    pieces = min(int(room // len(amounts)) - 1, _CURVE_PIECES)
+    each, (few, most) = int(room // len(amounts)), _CURVE_PIECES
+    pieces = min(each - 1, max(few, min(each // 3, 2 * most // len(amounts), most)))
     if not pieces:
         return np.column_stack(amounts) ** 2
     bases = (BSpline.design_matrix(values, _knots(values, pieces), 3) for values in amounts)
@@ -155,6 +154,29 @@ def _fit_link(terms: _Terms, output: Floats, pieces: int) -> Floats:
     return best.fitted
 
 
+def _softmax_odds(terms: _Terms, output: Floats) -> Floats:
+    """Each class's log odds under the softmax of additive indices that is nearest to `output`."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    shares = output - output.min() + 1e-300
+    shares /= shares.sum(1, keepdims=True)
+    logs = np.log(shares + 1e-3)
+    start, matrix = logs - terms.left_of(logs), terms.matrix
+    scales = np.sqrt(matrix.power(2).T @ (shares * (1 - shares) + 0.01) + 1e-300)
+
+    def fitted(effects: Floats) -> Floats:
+        return log_softmax(start + matrix @ (effects.reshape(scales.shape) / scales), axis=1)
+
+    def loss(effects: Floats) -> tuple[float, Floats]:
+        logs = fitted(effects)
+        return -np.vdot(shares, logs), (matrix.T @ (np.exp(logs) - shares) / scales).ravel()
+
+    how = {"jac": True, "method": "L-BFGS-B", "options": {"maxiter": 2 * _STEPS}}
+    logs = fitted(minimize(loss, np.zeros(scales.size), **how).x)
+    return logs - np.log(1e-12 - np.expm1(logs))
+
+
 def _fit_jumps(terms: _Terms, output: Floats, left: Floats, pieces: int) -> Floats:
     """What a small tree on the numeric covariates explains of `left`, as no spline can jump."""
     from sklearn.tree import DecisionTreeRegressor
@@ -179,14 +201,20 @@ class Link:
     is_all: Mask  # (axes,): whether it leaves nothing
 
     @classmethod
-    def fit(cls, within: Within, output: Floats) -> "Link":
+    def fit(cls, within: Within, output: Floats, of_classes: bool) -> "Link":
         terms, linear = _Terms(within), without_rounding(within(output), output)
         left, shape = terms.less_curves(linear), np.zeros_like(output)
         least = _NOTHING_LEFT * column_dots(linear, linear)
         pieces = min(int(terms.dof) // _DOF_A_PIECE, _MOST_PIECES)
-        for axis in np.flatnonzero(column_dots(left, left) > least) if pieces else ():
+        axes = np.flatnonzero((column_dots(left, left) > least) & (pieces > 0))
+        odds = _softmax_odds(terms, output) if of_classes and len(axes) else None
+        for axis in axes:
+            if odds is None:
+                fitted = _fit_link(terms, output[:, axis], pieces)
+            else:
+                fitted = _Curve.fit(odds[:, axis], output[:, axis], pieces).fitted
             own = left[:, [axis]]
-            rest = _without(own, terms.left_of(_fit_link(terms, output[:, axis], pieces)[:, None]))
+            rest = _without(own, terms.left_of(fitted[:, None]))
             if within.design.amounts:
                 jumps = (r - _fit_jumps(terms, linear[:, axis], r, pieces) for r in (own, rest))
                 rest = min(jumps, key=np.linalg.norm)
@@ -203,9 +231,10 @@ class Links:
     """One output's link under each way of centring, fitted once."""
 
     output: Floats
+    of_classes: bool  # over two, so that each has an index of its own
     _found: dict[Within, Link] = field(default_factory=dict)
 
     def under(self, within: Within) -> Link:
         if within not in self._found:
-            self._found[within] = Link.fit(within, self.output)
+            self._found[within] = Link.fit(within, self.output, self.of_classes)
         return self._found[within]

@@ -47,5 +47,5 @@ def permutation_null(gains: RowGains, n_perm: int) -> tuple[float, float]:
     table, seed = gains.table, gains.sampling.seed
     changes, p = _shuffled(table, gains.step_in_cells, n_perm, seed)
     if gains.tests_other_than_step:
-        p = max(p, *(_shuffled(table, s, n_perm, seed)[1] for s in gains.tested_in(table.cells)))
+        p = max(p, _shuffled(table, gains.tested_in(table.cells), n_perm, seed)[1])
     return gains.draws.estimate + np.quantile(changes, 0.95), p

@@ -60,7 +60,7 @@ class Draws:
         """A function of this statistic, and of others on the same resamples."""
         both = (self, *paired)
         estimate = float(function(*(np.float64(draws.estimate) for draws in both)))
-        return Draws(estimate, function(*(draws.resampled for draws in both)), self.jackknife)
+        return replace(self, estimate=estimate, resampled=function(*(d.resampled for d in both)))
 
     def constant(self, value: float) -> Draws:
         """A number without sampling error, to pair with these draws."""

@@ -2,17 +2,28 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats, Ints, Mask, column_dots, mean_by, pair_codes, ratio
+from _two_numbers.base.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    column_dots,
+    mean_by,
+    pair_codes,
+    ratio,
+    sum_by,
+)
 from _two_numbers.inputs.splits import Fold, Partition
+from _two_numbers.scoring.held_out import HeldOut
 
 
 class Units(NamedTuple):
     name: str
-    codes: Ints  # for each of a partition's held-out rows
+    codes: Ints  # for each held-out row
 
 
 def coarsest(candidates: Iterable[Units | None]) -> Units | None:
@@ -39,6 +50,8 @@ def held_out_whole(name: str, codes: Ints, partition: Partition) -> Units | None
 
 # ---- Time ----------------------------------------------------------------------------------------
 
+_LEAST_FACTOR = 1.2  # in a variance, that is worth allowing for
+
 
 def _trains_on_one_side(groups: Ints, fold: Fold) -> bool:
     """Whether in every group the training rows all come before the test rows, or all after."""
@@ -52,14 +65,33 @@ class _Series:
     """Columns about their group means, with each group's rows together and in their order."""
 
     def __init__(self, values: Floats, groups: Ints) -> None:
-        order = np.argsort(groups, kind="stable")
-        self.groups, self.raw = groups[order], values[order]
+        self.order = np.argsort(groups, kind="stable")
+        self.groups, self.raw = groups[self.order], values[self.order]
         self.values = self.raw - mean_by(self.groups, self.raw, groups.max() + 1)[self.groups]
 
     def autocorrelation(self, lag: int) -> Floats:
         together = (self.groups[lag:] == self.groups[:-lag])[:, None]
         products = column_dots(self.values[lag:] * together, self.values[:-lag])
         return np.nan_to_num(ratio(products, column_dots(self.values, self.values)))
+
+    @cached_property
+    def place(self) -> Ints:
+        return np.arange(len(self.groups)) - np.searchsorted(self.groups, self.groups)
+
+    @cached_property
+    def moment(self) -> Ints:
+        """Each row's place on one clock for all groups, which are taken to span the same time."""
+        sizes = np.bincount(self.groups)[self.groups]
+        return self.place * int(np.median(sizes)) // sizes
+
+    def shared(self, fold: Ints) -> Floats:
+        """The correlation between different groups of a fold at the same moment."""
+        moment = pair_codes(fold, self.moment)
+        pieces = (moment, pair_codes(moment, self.groups))
+        every, own = (sum_by(codes, self.values, codes.max() + 1) for codes in pieces)
+        pairs = np.sum(np.bincount(moment) ** 2) - np.sum(np.bincount(pieces[1]) ** 2)
+        products = column_dots(every, every) - column_dots(own, own)
+        return np.nan_to_num(ratio(products, pairs * self.values.var(0)))
 
     def is_sorted(self) -> Mask:
         steps = np.diff(self.raw, axis=0)[np.diff(self.groups) == 0]
@@ -81,13 +113,35 @@ def _correlation_time(target: _Series, step: _Series) -> float:
     return total.max()
 
 
-def blocks_in_time(
-    y: Floats, groups: Ints, partition: Partition, cell: Ints, outputs: Sequence[Floats]
-) -> tuple[int, Ints] | None:
-    """Under a forward split, runs of each cell's rows that are long enough to be independent.
+def _noise(target: _Series, step: _Series, table: HeldOut) -> _Series:
+    """The target or, where a forecast takes over half of its memory away, what that leaves.
 
-    `cell` and the models' `outputs` are on the scored rows. The target is measured on training
-    rows, which are more, and do not change with how the test rows were sorted.
+    No series that is unrelated to the target can do so, however slowly both wander.
+    """
+    tested = _Series(table.y, table.cell)
+    slopes = ratio(column_dots(tested.values, step.values), column_dots(step.values, step.values))
+    left = _Series(tested.values - np.nan_to_num(slopes) * step.values, tested.groups)
+    most = left.autocorrelation(1) + 2 / math.sqrt(len(table.y))
+    return left if (most < tested.autocorrelation(1) / 2).all() else target
+
+
+def _move_together(target: _Series, step: _Series, fold: Ints) -> bool:
+    """Whether shocks that the groups share raise the variance of a sum of products much.
+
+    With k groups, and correlations rho and rho' between them, the factor is 1 + (k - 1) rho rho'.
+    """
+    others = len(np.unique(step.groups)) / (fold.max() + 1) - 1
+    own, other = target.shared(np.zeros_like(target.groups)), step.shared(fold[step.order])
+    return bool(1 + others * (np.maximum(own, 0) * other).max() >= _LEAST_FACTOR)
+
+
+def runs_in_time(
+    y: Floats, groups: Ints, partition: Partition, table: HeldOut, outputs: Sequence[Floats]
+) -> Units | None:
+    """Under a forward split, runs of the table's rows that are long enough to be independent.
+
+    The models' `outputs` are on those rows. The target is measured on training rows, which are
+    more, and do not change with how the test rows were sorted.
     """
     if not outputs or not all(_trains_on_one_side(groups, fold) for fold in partition.folds):
         return None
@@ -95,10 +149,19 @@ def blocks_in_time(
     target = _Series(y[fit], groups[fit])
     if (target.is_sorted() & ~_Series(y, groups).is_sorted()).any():
         return None  # sorted by the split and then by the target, which in time would run on
-    time = max(_correlation_time(target, _Series(output, cell)) for output in outputs)
-    if time < 1.2:
+    steps = (_Series(output, table.cell) for output in outputs)
+    serial = [step for step in steps if _correlation_time(target, step) >= _LEAST_FACTOR]
+    time = max((_correlation_time(_noise(target, s, table), s) for s in serial), default=1)
+    if time < _LEAST_FACTOR:
         return None
-    order, length = np.argsort(cell, kind="stable"), math.ceil(3 * time)
-    place = np.empty_like(cell)
-    place[order] = np.arange(len(cell)) - np.searchsorted(cell[order], cell[order])
-    return length, pair_codes(cell, place // length)
+    length, first, fold, runs = (
+        math.ceil(3 * time),
+        serial[0],
+        table.fold,
+        np.empty_like(table.fold),
+    )
+    if any(_move_together(target, step, fold) for step in serial):
+        runs[first.order] = pair_codes(fold[first.order], first.moment // length)
+        return Units(f"runs of {length:,} steps in time, across the groups", runs)
+    runs[first.order] = pair_codes(first.groups, first.place // length)
+    return Units(f"runs of {length:,} rows in time", runs)
