@@ -4,9 +4,9 @@ User and item biases clipped to a scale, a Poisson model of main effects and a R
 within groups, and track the target there, yet they know nothing of single rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -97,15 +97,15 @@ class _Curve:
     slope: Floats = field(compare=False)
 
     @classmethod
-    def fit(cls, index: Floats, output: Floats, pieces: int) -> "_Curve":
-        """No spline follows the corner of a clipped output. So rows tied at either end do not
-        shape it, and it is clipped in the same way.
+    def fit(cls, index: Floats, output: Floats, pieces: int, clips: bool = False) -> "_Curve":
+        """No spline follows the corner of a clipped output. So if it `clips`, rows tied at either
+        end do not shape it, and it is clipped in the same way.
         """
         from scipy.interpolate import BSpline
         from scipy.optimize import isotonic_regression
 
         low, high = output.min(), output.max()
-        free = (output > low) & (output < high)
+        free = clips & (output > low) & (output < high)
         if free.sum() < 10 * pieces or not (np.ptp(output[free]) and np.ptp(index[free])):
             free[:] = True
         knots = _knots(index[free], pieces)
@@ -123,7 +123,7 @@ class _Curve:
         return cls(np.sum((output - fitted) ** 2), index, fitted, slope)
 
 
-def _fit_link(terms: _Terms, output: Floats, pieces: int) -> Floats:
+def _fit_link(terms: _Terms, output: Floats, pieces: int, clips: bool) -> _Curve:
     """`output` as a spline of an index that is additive in the terms, by Gauss-Newton steps.
 
     They start from the additive fit of the output or of its normal scores, whichever is nearer.
@@ -138,20 +138,29 @@ def _fit_link(terms: _Terms, output: Floats, pieces: int) -> Floats:
         if np.ptp(each) > 1e-9 * np.abs(each).max()
     ]
     if not starts:
-        return np.zeros_like(output)
-    best, matrix = min(_Curve.fit(index, output, pieces) for index in starts), terms.matrix
+        return _Curve(np.inf, *np.zeros((3, len(output))))
+    fit, matrix = partial(_Curve.fit, output=output, pieces=pieces, clips=clips), terms.matrix
+    best = min(map(fit, starts))
     for _ in range(_STEPS):
         # The damping holds back labels on whose rows the spline is nearly flat.
         weights = best.slope**2 + 1e-3 * np.mean(best.slope**2)
         lengths = np.sqrt(matrix.power(2).T @ weights + 1e-300)
         jacobian = sparse.diags(best.slope) @ matrix @ sparse.diags(1 / lengths)
         step = matrix @ (lsmr(jacobian, output - best.fitted, damp=0.03, maxiter=30)[0] / lengths)
-        trials = (_Curve.fit(best.index + size * step, output, pieces) for size in (1, 0.3))
+        trials = (fit(best.index + size * step) for size in (1, 0.3))
         better = next((trial for trial in trials if trial.error < 0.97 * best.error), None)
         if better is None:
             break
         best = better
-    return best.fitted
+    return best
+
+
+def _best_link(terms: _Terms, output: Floats, pieces: int, enough: float) -> _Curve:
+    """Ties at either end come from clipping or from rounding, and each needs its own curve."""
+    curve = _fit_link(terms, output, pieces, clips=True)
+    if curve.error < enough or np.isin(output, (output.min(), output.max())).mean() < 0.01:
+        return curve
+    return min(curve, _fit_link(terms, output, pieces, clips=False))
 
 
 def _softmax_odds(terms: _Terms, output: Floats) -> Floats:
@@ -177,19 +186,36 @@ def _softmax_odds(terms: _Terms, output: Floats) -> Floats:
     return logs - np.log(1e-12 - np.expm1(logs))
 
 
-def _fit_jumps(terms: _Terms, output: Floats, left: Floats, pieces: int) -> Floats:
-    """What a small tree on the numeric covariates explains of `left`, as no spline can jump."""
+def _leaves(amounts: Sequence[Floats], left: Floats, pieces: int) -> Floats:
+    """The leaves of a small tree on the numeric covariates, one-hot, as no spline can jump."""
     from sklearn.tree import DecisionTreeRegressor
 
-    amounts = np.column_stack(terms.within.design.amounts)
     tree = DecisionTreeRegressor(max_leaf_nodes=2 + pieces // 2, random_state=0)
-    leaves = tree.fit(amounts, output / output.std()).apply(amounts)
-    dummies = terms.left_of(1.0 * (leaves[:, None] == np.unique(leaves)))
-    return dummies @ np.linalg.lstsq(dummies, left, 1e-6)[0]
+    columns = np.column_stack(amounts)
+    leaves = tree.fit(columns, left / left.std()).apply(columns)
+    return 1.0 * (leaves[:, None] == np.unique(leaves))
 
 
-def _without(step: Floats, shape: Floats) -> Floats:
-    return step - np.nan_to_num(ratio(column_dots(step, shape), column_dots(shape, shape))) * shape
+def _shapes(terms: _Terms, curve: _Curve, linear: Floats, pieces: int) -> Floats:
+    """An orthonormal basis of what the link and its neighbours add to the terms.
+
+    The target may bend otherwise than the model does, so the index's square and cube are in it.
+    """
+    index = curve.index - curve.index.mean()
+    columns = [np.column_stack([curve.fitted - curve.fitted.mean(), index**2, index**3])]
+    if amounts := terms.within.design.amounts:
+        columns.append(_leaves(amounts, linear, pieces))
+    shapes = np.hstack(columns)
+    left = terms.left_of(np.nan_to_num(ratio(shapes, np.linalg.norm(shapes, axis=0))))
+    vectors, spread, _ = np.linalg.svd(left, full_matrices=False)
+    return vectors[:, spread > 1e-6]
+
+
+def _without(shapes: Mapping[int, Floats], step: Floats) -> Floats:
+    step = step.copy()
+    for axis, basis in shapes.items():
+        step[:, axis] -= basis @ (basis.T @ step[:, axis])
+    return step
 
 
 @dataclass(frozen=True)
@@ -197,33 +223,27 @@ class Link:
     """What a function of the baseline's terms explains of a model's output within groups."""
 
     terms: _Terms
-    shape: Floats  # (rows, axes): the function, less the terms
+    shapes: dict[int, Floats]  # for each axis that needs them
     is_all: Mask  # (axes,): whether it leaves nothing
 
     @classmethod
     def fit(cls, within: Within, output: Floats, of_classes: bool) -> "Link":
         terms, linear = _Terms(within), without_rounding(within(output), output)
-        left, shape = terms.less_curves(linear), np.zeros_like(output)
-        least = _NOTHING_LEFT * column_dots(linear, linear)
-        pieces = min(int(terms.dof) // _DOF_A_PIECE, _MOST_PIECES)
-        axes = np.flatnonzero((column_dots(left, left) > least) & (pieces > 0))
-        odds = _softmax_odds(terms, output) if of_classes and len(axes) else None
+        left, least = terms.less_curves(linear), _NOTHING_LEFT * column_dots(linear, linear)
+        pieces, shapes = min(int(terms.dof) // _DOF_A_PIECE, _MOST_PIECES), {}
+        axes = np.flatnonzero((column_dots(left, left) > least) & (pieces > 0)).tolist()
+        odds = _softmax_odds(terms, output) if of_classes and axes else None
         for axis in axes:
             if odds is None:
-                fitted = _fit_link(terms, output[:, axis], pieces)
+                curve = _best_link(terms, output[:, axis], pieces, least[axis])
             else:
-                fitted = _Curve.fit(odds[:, axis], output[:, axis], pieces).fitted
-            own = left[:, [axis]]
-            rest = _without(own, terms.left_of(fitted[:, None]))
-            if within.design.amounts:
-                jumps = (r - _fit_jumps(terms, linear[:, axis], r, pieces) for r in (own, rest))
-                rest = min(jumps, key=np.linalg.norm)
-            shape[:, [axis]] = own - rest
-        rest = _without(left, shape)
-        return cls(terms, shape, column_dots(rest, rest) < least)
+                curve = _Curve.fit(odds[:, axis], output[:, axis], pieces)
+            shapes[axis] = _shapes(terms, curve, linear[:, axis], pieces)
+        rest = _without(shapes, left)
+        return cls(terms, shapes, column_dots(rest, rest) < least)
 
     def remove_shape(self, step: Floats) -> Floats:
-        return _without(self.terms.less_curves(step), self.shape)
+        return _without(self.shapes, self.terms.less_curves(step))
 
 
 @dataclass(frozen=True)

@@ -101,12 +101,14 @@ class _Series:
 def _correlation_time(target: _Series, step: _Series) -> float:
     """The factor by which serial correlation raises the variance of a sum of products.
 
-    It is 1 + 2 sum(rho(k) rho'(k)) over lags k (Bartlett, 1935), here on the worst axis.
+    It is 1 + 2 sum(rho(k) rho'(k)) over lags k (Bartlett, 1935), here on the worst axis. A target
+    that alternates is that of a balanced design, so only positive correlations count.
     """
     total, lag = np.ones(step.values.shape[1]), 1
     alive = np.ones(len(total), bool)
     while alive.any() and lag < min(len(target.groups), len(step.groups)):
-        product, width = target.autocorrelation(lag) * step.autocorrelation(lag), 1 + lag // 4
+        product = np.maximum(target.autocorrelation(lag), 0) * step.autocorrelation(lag)
+        width = 1 + lag // 4
         alive &= product > 0.02
         total += 2 * width * product * alive
         lag += width
@@ -114,15 +116,15 @@ def _correlation_time(target: _Series, step: _Series) -> float:
 
 
 def _noise(target: _Series, step: _Series, table: HeldOut) -> _Series:
-    """The target or, where a forecast takes over half of its memory away, what that leaves.
+    """The target or, where a forecast takes three quarters of its memory away, what that leaves.
 
     No series that is unrelated to the target can do so, however slowly both wander.
     """
     tested = _Series(table.y, table.cell)
     slopes = ratio(column_dots(tested.values, step.values), column_dots(step.values, step.values))
     left = _Series(tested.values - np.nan_to_num(slopes) * step.values, tested.groups)
-    most = left.autocorrelation(1) + 2 / math.sqrt(len(table.y))
-    return left if (most < tested.autocorrelation(1) / 2).all() else target
+    most = (left.autocorrelation(1) + 2 / math.sqrt(len(table.y))) * left.values.var(0)
+    return left if (most < tested.autocorrelation(1) * tested.values.var(0) / 4).all() else target
 
 
 def _move_together(target: _Series, step: _Series, fold: Ints) -> bool:
