@@ -119,6 +119,11 @@ class BaselineScores:
         """A published H has no rows to resample, so its gaps have only B's uncertainty."""
         return self.against(self.b_draws.constant(float(headline)), self._widening)
 
+    @property
+    def claim_rows(self) -> Any:
+        """Which of the table's rows are in `claim_table`."""
+        return ALL if self.baseline.copied is None else ~self.baseline.copied
+
     @cached_property
     def claim_table(self) -> HeldOut:
         """The table that claims rest on: without copies, and with all of the baseline's terms."""
@@ -191,6 +196,10 @@ class Evaluation:
     def _links(self) -> Links | None:
         return self._links_on(ALL)
 
+    @cached_property
+    def _claim_links(self) -> Links | None:
+        return self._links_on(self.scores.claim_rows)
+
     def gains_of(self, full: Floats) -> RowGains:
         table, sampling, own = self.table, self.scores.sampling, self.model.own_output
         return RowGains(table, full, table.cluster, sampling, own, self._links)
@@ -212,13 +221,13 @@ class Evaluation:
 
     def for_claims(self, gains: RowGains) -> RowGains:
         """These gains on the table that claims rest on."""
-        table, copied = self.scores.claim_table, self.scores.baseline.copied
+        table, kept = self.scores.claim_table, self.scores.claim_rows
         if table is gains.table:
             return gains
-        kept = ALL if copied is None else ~copied
         own = None if gains.own_output is None else gains.own_output[kept]
-        links = self._links_on(kept)
-        return RowGains(table, gains.full[kept], table.cluster, gains.sampling, own, links)
+        return RowGains(
+            table, gains.full[kept], table.cluster, gains.sampling, own, self._claim_links
+        )
 
     def _with_reading(self, claim: Claim) -> Claim:
         claim = replace(claim, reading="unresolved")
@@ -230,7 +239,7 @@ class Evaluation:
                 return claim
         gains, model = self.for_claims(self.best_gains), self.model
         is_joined = model.own_output is None and model.source != "pred"
-        alone = model.alone[ALL if copied is None else ~copied] if is_joined else None
+        alone = model.alone[self.scores.claim_rows] if is_joined else None
         reading = Reading(gains, model.source == "score", alone)
         return reading.added_to(claim)
 

@@ -71,6 +71,10 @@ def holds_over_folds(
     return abs(by_fold.estimate) > t_quantile(dof, sampling) * math.sqrt(by_fold.variance)
 
 
+def _relation(gains: RowGains, within: WithinTable) -> Relation:
+    return Relation(within, gains.tested_in(within))
+
+
 @dataclass(frozen=True)
 class _Finding:
     reading: str
@@ -89,18 +93,20 @@ class Reading:
     @cached_property
     def _relations(self) -> list[Relation]:
         """One for each way of centring that leaves enough to see."""
-        readable = (within for within in self.gains.table.centrings if within.dof >= _MIN_DOF)
-        return [self._relation_in(within) for within in readable]
-
-    def _relation_in(self, within: WithinTable) -> Relation:
-        """Across folds, the baseline's part of a joined model runs against each row's target.
-
-        In groups of two or three that hides the rest, so the model is also tried alone.
-        """
-        tried = [self.gains]
-        if self.alone is not None and within is not self.gains.table.cells:
-            tried.append(replace(self.gains, own_output=self.alone))
-        return max((Relation(within, each.tested_in(within)) for each in tried), key=lambda r: r.z)
+        gains, cells = self.gains, self.gains.table.cells
+        found = [_relation(gains, cells)] if cells.dof >= _MIN_DOF else []
+        for across in (each for each in gains.table.centrings[1:] if each.dof >= _MIN_DOF):
+            # The baseline's part of a joined model runs against each row's target across folds.
+            # In groups of two or three that hides the rest, so the model is also tried alone.
+            tried = (
+                [gains] if self.alone is None else [gains, replace(gains, own_output=self.alone)]
+            )
+            relation, best = max(((_relation(g, across), g) for g in tried), key=lambda x: x[0].z)
+            # A real relation shows in the cells too. One that does not has undone the other
+            # folds' means, which is to read the held-out targets.
+            if not (found and _relation(best, cells).rules_out(relation)):
+                found.append(relation)
+        return found
 
     @cached_property
     def evidence(self) -> Evidence:

@@ -18,11 +18,15 @@ class Relation:
     step: Floats  # the prediction, centred by `within`
 
     @cached_property
+    def _scale(self) -> Floats:
+        loss = self.within.table.loss
+        return np.sqrt(loss(self.step**2).sum(0) * loss(self.within.error**2).sum(0))
+
+    @cached_property
     def terms(self) -> Floats:
         """(rows, losses): each row's part of the correlation. Axes count alike."""
-        loss, error = self.within.table.loss, self.within.error
-        scale = np.sqrt(loss(self.step**2).sum(0) * loss(error**2).sum(0))
-        return np.nan_to_num(ratio(loss(self.step * error), scale))
+        products = self.within.table.loss(self.step * self.within.error)
+        return np.nan_to_num(ratio(products, self._scale))
 
     @cached_property
     def _by_unit(self) -> Floats:
@@ -36,6 +40,13 @@ class Relation:
         units = self._by_unit.sum(1)
         error = np.sqrt(self.within.table.reuse * units @ units)
         return float(np.nan_to_num(ratio(self.terms.sum(), error)))
+
+    def rules_out(self, other: "Relation") -> bool:
+        """Whether these rows would have shown the covariance that `other` finds, and do not."""
+        own, others = (each.within.project.shares_left.sum() for each in (self, other))
+        weights = np.nan_to_num(ratio(self._scale, other._scale)) * others / own
+        most = self.terms.sum(0) @ weights + 2 * np.linalg.norm(self._by_unit @ weights)
+        return bool(other.terms.sum() > max(most, 0))
 
     def squared(self, sampling: Sampling) -> Estimate:
         """The squared correlation, averaged over axes. A negative one counts as fully."""

@@ -16,6 +16,7 @@ from _two_numbers.base.arrays import (
     pair_codes,
     ratio,
     sum_by,
+    without_rounding,
 )
 from _two_numbers.inputs.splits import Fold, Partition
 from _two_numbers.scoring.held_out import HeldOut
@@ -67,7 +68,8 @@ class _Series:
     def __init__(self, values: Floats, groups: Ints) -> None:
         self.order = np.argsort(groups, kind="stable")
         self.groups, self.raw = groups[self.order], values[self.order]
-        self.values = self.raw - mean_by(self.groups, self.raw, groups.max() + 1)[self.groups]
+        means = mean_by(self.groups, self.raw, groups.max() + 1)[self.groups]
+        self.values = without_rounding(self.raw - means, values)
 
     def autocorrelation(self, lag: int) -> Floats:
         together = (self.groups[lag:] == self.groups[:-lag])[:, None]
