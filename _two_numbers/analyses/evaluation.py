@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from _two_numbers.base.arrays import ALL, Floats, Ints
+from _two_numbers.base.arrays import ALL, Floats
 from _two_numbers.base.errors import require
 from _two_numbers.base.result import (
     NOT_COMPUTED,
@@ -22,12 +22,19 @@ from _two_numbers.base.result import (
 from _two_numbers.fitting.baselines import Baseline
 from _two_numbers.fitting.predictions import Predictions
 from _two_numbers.inputs.options import Sampling
-from _two_numbers.scoring.claim import Reading, adjusted_together, gap, holds_over_folds, verdict
+from _two_numbers.scoring.claim import (
+    Reading,
+    adjusted_together,
+    gap,
+    has_folds_to_test,
+    holds_over_folds,
+    verdict,
+)
 from _two_numbers.scoring.gain import RowGains
 from _two_numbers.scoring.held_out import HeldOut
 from _two_numbers.scoring.intervals import estimate
 from _two_numbers.scoring.links import Links
-from _two_numbers.scoring.resampling import Draws, resample
+from _two_numbers.scoring.resampling import Draws, Statistic, jackknife, resample
 
 
 @dataclass(frozen=True)
@@ -41,13 +48,25 @@ class BaselineScores:
         table = self.baseline.table
         return Estimate(self.baseline.metric.score(table.y, guess, table.strata))
 
-    def draws_over(self, units: Ints | None, guess: Floats) -> Draws:
+    def _statistic(self, guess: Floats) -> Statistic:
         table = self.baseline.table
-        statistic = self.baseline.metric.statistic(table.y, guess, table.strata)
-        return resample(statistic, len(table.y), self.sampling, units, table.strata)
+        return self.baseline.metric.statistic(table.y, guess, table.strata)
 
     def draws(self, guess: Floats) -> Draws:
-        return self.draws_over(self.baseline.table.cluster, guess)
+        table, statistic = self.baseline.table, self._statistic(guess)
+        return resample(statistic, len(table.y), self.sampling, table.cluster, table.strata)
+
+    def lead_holds_over_folds(self, guess: Floats, H: Draws) -> bool:
+        """Whether that of `guess`, whose draws are `H`, over the strong baseline does."""
+        table = self.baseline.table
+        if not has_folds_to_test(table):
+            return True
+        own, other = (
+            jackknife(self._statistic(each), table.fold, table.strata)
+            for each in (guess, self.baseline.predict(strong=True))
+        )
+        by_row = H.map(operator.sub, self._unfloored_draws)
+        return holds_over_folds(own.map(operator.sub, other), by_row, self.sampling)
 
     def explained(self, score: Estimate) -> Estimate:
         """A score with the reason why it is undefined, if it is."""
@@ -78,10 +97,14 @@ class BaselineScores:
         return self.b_draws.constant(score) if guess is None else self.draws(guess)
 
     @cached_property
+    def _unfloored_draws(self) -> Draws:
+        strong = self.baseline.predict(strong=True)
+        return self.b_draws if strong is self.baseline.predict() else self.draws(strong)
+
+    @cached_property
     def strong_draws(self) -> Draws:
         """The strong baseline's, or a constant's if that is better."""
-        strong, sign = self.baseline.predict(strong=True), self.baseline.metric.sign
-        draws = self.b_draws if strong is self.baseline.predict() else self.draws(strong)
+        draws, sign = self._unfloored_draws, self.baseline.metric.sign
         if not self.B.defined or sign * draws.estimate >= sign * self._constant[1]:
             return draws
         return self.constant_draws
@@ -164,11 +187,6 @@ class Evaluation:
     def h_widening(self) -> float:
         return self.table.widening(self._on_scale)
 
-    def _lead_over(self, units: Ints | None) -> Draws:
-        scores, strong = self.scores, self.scores.baseline.predict(strong=True)
-        own, other = (scores.draws_over(units, guess) for guess in (self.model.for_metric, strong))
-        return own.map(operator.sub, other)
-
     def _against_baselines(self, published: float | None) -> tuple[Headline, Claim]:
         scores, H = self.scores, Estimate(self.h_draws.estimate)
         if published is not None:
@@ -177,7 +195,7 @@ class Evaluation:
         luck = self.table.training_luck(self._on_scale - scores.baseline.predict(strong=True))
         found = scores.against(self.h_draws, self.h_widening, luck)
         headline, claim = replace(found.headline, H_computed=H, H=scores.explained(H)), found.claim
-        if claim.leads and not holds_over_folds(self.table, self._lead_over, scores.sampling):
+        if claim.leads and not scores.lead_holds_over_folds(self.model.for_metric, self.h_draws):
             claim = claim.without_lead("folds")
         return headline, claim
 

@@ -1,9 +1,9 @@
 """What may be claimed: of H against B, and of knowledge below the group."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,10 @@ from _two_numbers.scoring.held_out import HeldOut, WithinTable
 from _two_numbers.scoring.intervals import estimate, t_quantile
 from _two_numbers.scoring.metrics import mean_of
 from _two_numbers.scoring.relation import Relation
-from _two_numbers.scoring.resampling import Draws, Sums, resample
+from _two_numbers.scoring.resampling import Draws, Sums, jackknife
 
 _MIN_DOF = 5  # independent comparisons within groups, below which none is read
-_MIN_FOLDS = 3  # below which they cannot be tested against each other
+_MIN_FOLDS = 5  # below which they cannot be tested against each other
 _LEAST_EFFECT = 0.001  # on which a finding may rest
 _NEGLIGIBLE = 0.01
 
@@ -52,20 +52,18 @@ def verdict(headline: Headline, sign: int) -> Claim:
     return Claim(REACHES, resolved=lead < 0)
 
 
-def holds_over_folds(
-    table: HeldOut, draws_over: Callable[[Any], Draws], sampling: Sampling
-) -> bool:
+def has_folds_to_test(table: HeldOut) -> bool:
+    return _MIN_FOLDS <= count_labels(table.fold) < len(table.y)
+
+
+def holds_over_folds(by_fold: Draws, by_row: Draws, sampling: Sampling) -> bool:
     """Whether an effect passes a t test over folds that disagree more than their rows allow.
 
     Then the rows of a fold share something that the call does not name, such as a drug.
-    `draws_over` resamples the units that it is given.
     """
     from scipy.special import chdtri
 
-    dof = count_labels(table.fold) - 1
-    if dof + 1 < _MIN_FOLDS or dof + 1 == len(table.y):
-        return True
-    by_fold, by_row = draws_over(table.fold), draws_over(table.cluster)
+    dof = len(by_fold.resampled) - 1
     if not dof * by_fold.variance > chdtri(dof, 0.05) * by_row.variance:
         return True
     return abs(by_fold.estimate) > t_quantile(dof, sampling) * math.sqrt(by_fold.variance)
@@ -143,19 +141,26 @@ class Reading:
         if CPG.side < 0:
             yield _Finding("worse", -CPG.value, total)
 
+    def _holds_over_folds(self, statistic: Sums) -> bool:
+        table = self.gains.table
+        if not has_folds_to_test(table):
+            return True
+        pooled = np.zeros_like(table.fold)
+        by_fold, by_row = (
+            jackknife(statistic, each, pooled) for each in (table.fold, table.cluster)
+        )
+        return holds_over_folds(by_fold, by_row, self.gains.sampling)
+
     def added_to(self, claim: Claim) -> Claim:
         """The verdict's `claim` with the reading. No effect is too small beside a resolved lead."""
-        table, sampling = self.gains.table, self.gains.sampling
         claim = replace(claim, reading="unresolved", evidence=self.evidence)
-        if not sampling.n_boot:
+        if not self.gains.sampling.n_boot:
             return claim
-        jackknife = replace(sampling, intervals="calibrated")
         withheld = "link" if self.gains.is_link else None
         for finding in self._findings():
-            draws_over = partial(resample, finding.statistic, len(table.y), jackknife)
             if finding.effect < _LEAST_EFFECT and not claim.leads:
                 withheld = withheld or "size"
-            elif not holds_over_folds(table, draws_over, sampling):
+            elif not self._holds_over_folds(finding.statistic):
                 withheld = withheld or "folds"
             else:
                 return replace(claim, reading=finding.reading, withheld=withheld)

@@ -13,7 +13,7 @@ from _two_numbers.inputs.splits import deal, straddles
 from _two_numbers.scoring.held_out import HeldOut, WithinTable
 from _two_numbers.scoring.intervals import estimate, share_estimate, t_quantile
 from _two_numbers.scoring.links import Links
-from _two_numbers.scoring.resampling import Draws, resample
+from _two_numbers.scoring.resampling import Draws, jackknife, resample
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,9 @@ class RowGains:
         if not over_groups or count_labels(groups) < MIN_GROUPS:
             return gain
         paper = replace(sampling, intervals="percentile")
-        drawn, deleted = (
-            resample(table.share(self.terms), len(groups), how, groups)
-            for how in (paper, replace(sampling, intervals="calibrated"))
-        )
-        error = deleted.resampled.std() * math.sqrt(len(deleted.resampled) - 1)
+        drawn = resample(table.share(self.terms), len(groups), paper, groups)
+        deleted = jackknife(table.share(self.terms), groups, np.zeros_like(groups))
+        error = math.sqrt(deleted.variance)
         margin = t_quantile(max(1, table.effective_groups - 1), sampling) * error
         low, high = deleted.estimate - margin, np.minimum(deleted.estimate + margin, 1)
         return replace(

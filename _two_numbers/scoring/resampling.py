@@ -193,7 +193,7 @@ def _delete_units(statistic: Sums, units: _Units) -> Draws:
     return units.jackknifed(statistic.finish(*totals), deleted, units.stratum)
 
 
-def _without_each_block(scorer: Scorer, block: Ints) -> Floats:
+def _without_each_block(scorer: Scorer, block: Ints, threads: bool) -> Floats:
     """The scorer on all rows, then without the rows of each block in turn."""
     left_out = np.arange(-1, block.max() + 1)
     batches = list(blocks(len(left_out), max(4, 2**16 // len(block))))
@@ -201,7 +201,8 @@ def _without_each_block(scorer: Scorer, block: Ints) -> Floats:
     def run(batch: slice) -> Floats:
         return scorer((block[:, None] != left_out[batch]).astype(float))
 
-    return np.concatenate(_spread_out(run, batches, len(left_out) * len(block) >= 2**20))
+    is_large = len(left_out) * len(block) >= 2**20
+    return np.concatenate(_spread_out(run, batches, threads and is_large))
 
 
 def _delete_blocks(statistic: Counted, units: _Units, seed: int) -> Draws:
@@ -210,7 +211,7 @@ def _delete_blocks(statistic: Counted, units: _Units, seed: int) -> Draws:
     whole, deleted = [], []
     for rows, run, size in zip(units.row_runs, units.runs, units.sizes):
         block = (rng.permutation(size) % most)[units.of_row[rows] - run.start]
-        values = _without_each_block(statistic.prepare(rows), block)
+        values = _without_each_block(statistic.prepare(rows), block, statistic.builtin)
         whole.append(values[0])
         deleted.append(values[1:])
     stratum = np.repeat(np.arange(len(whole)), [len(values) for values in deleted])
@@ -284,6 +285,14 @@ def mean_over_strata(statistic: Statistic, strata: Ints) -> float:
     return float(_whole(statistic, _Units(strata, None)).mean())
 
 
+def jackknife(statistic: Statistic, units: Ints | None, strata: Ints, seed: int = 0) -> Draws:
+    """A statistic's mean over the strata, on the data and without each unit in turn."""
+    layout = _Units(strata, units)
+    if isinstance(statistic, Sums):
+        return _delete_units(statistic, layout)
+    return _delete_blocks(statistic, layout, seed)
+
+
 def resample(
     statistic: Statistic,
     n_rows: int,
@@ -296,12 +305,9 @@ def resample(
     Units are rows unless given. Statistics of one kind get the same resamples from the same
     units and seed, so their `Draws` are paired.
     """
-    layout = _Units(np.zeros(n_rows, np.intp) if strata is None else strata, units)
+    strata = np.zeros(n_rows, np.intp) if strata is None else strata
     if not sampling.n_boot:
-        return Draws(float(_whole(statistic, layout).mean()), np.empty(0))
-    if sampling.intervals == "calibrated":
-        if isinstance(statistic, Sums):
-            return _delete_units(statistic, layout)
-        if statistic.builtin:
-            return _delete_blocks(statistic, layout, sampling.seed)
-    return _bootstrap(statistic, layout, sampling)
+        return Draws(mean_over_strata(statistic, strata), np.empty(0))
+    if sampling.intervals == "calibrated" and (isinstance(statistic, Sums) or statistic.builtin):
+        return jackknife(statistic, units, strata, sampling.seed)
+    return _bootstrap(statistic, _Units(strata, units), sampling)

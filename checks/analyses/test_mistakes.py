@@ -51,10 +51,20 @@ class Mistakes(Case):
         same_folds = np.tile(np.arange(600) % 5, 10)
         self.refused("each row 10 times", y=np.tile(self.y, 10), g=g, folds=same_folds)
 
+    def test_stacked_repeats_of_two_classes_in_few_groups(self):
+        rng = np.random.default_rng(0)
+        order = np.concatenate([rng.permutation(600) for _ in range(3)])
+        y, g = (self.y > 0)[order], (self.g % 3)[order]
+        self.refused("each row 3 times", y=y, g=g, folds=5)
+        shuffled = rng.permutation(1800)  # the same counts, which luck could give
+        self.assertIn("B", tn.report(y[shuffled], g[shuffled], folds=5, **QUICK))
+
     def test_a_balanced_design_is_no_stack(self):
         g = np.repeat(np.arange(12), 120 * np.arange(1, 13))
         for y in (np.arange(len(g)) % 2, np.arange(len(g)) % 12, np.arange(len(g)) % 4 == 0):
             self.assertIn("B", tn.report(y, g, folds=5, metric="accuracy", **QUICK))
+        step, g = np.divmod(np.arange(400), 4)
+        self.assertIn("B", tn.report(step % 10 <= g, g, folds=5, **QUICK))
 
     def test_a_target_encoding_of_the_group(self):
         table = real("houses")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.metrics import mean_squared_error
 
 import two_numbers as tn
 from benchmarks import traps
@@ -76,6 +77,29 @@ class Units(Case):
         walks, noise = rng.normal(size=(2, 400)).cumsum(1), rng.normal(size=400)
         for train, score in ((np.arange(400) % 2, walks[1]), (np.arange(400) < 200, noise)):
             self.assertNotIn("resampled", tn.report(walks[0], [0] * 400, train, score=score))
+
+    def test_a_design_that_alternates_and_a_constant_are_no_series(self):
+        rng, place = np.random.default_rng(0), np.arange(400)
+        call = {"g": place // 20, "train": place % 20 < 10}
+        R = tn.report(place % 2, **call, score=place % 2 + rng.normal(size=400))
+        self.assertEqual((R["reading"], R.get("resampled")), ("gain", None))
+        R = tn.report(rng.normal(size=400).cumsum(), **call, pred=np.full(400, 0.11))
+        self.assertNotIn("resampled", R)
+
+    def test_groups_are_resampled_together_only_if_they_move_together(self):
+        self.assertIn("across", traps.shared_shocks(np.random.default_rng(0), False)["resampled"])
+        R = traps.in_time(np.random.default_rng(0), False, 10, 0.9, folds=False)
+        self.assertNotIn("across", R["resampled"])
+
+    def test_a_lead_must_hold_over_folds_that_disagree_in_any_metric(self):
+        """The prediction knows a shift of the first fold, and nothing of the others."""
+        rng, g, means, _ = grouped(1000)
+        fold = np.arange(1000) // 200
+        pred = means + 3 * (fold == 0)
+        call = {"y": pred + 0.5 * rng.normal(size=1000), "g": g, "folds": fold, "pred": pred}
+        for how in ({"metric": "mse"}, {"metric": mean_squared_error}, {"intervals": "percentile"}):
+            R = tn.report(**call, **how, n_boot=50)
+            self.assertEqual((R["resolved"], R.get("lead_withheld")), (False, "folds"), how)
 
 
 class Links(Case):
