@@ -133,10 +133,11 @@ def _move_together(target: _Series, step: _Series, fold: Ints) -> bool:
     """Whether shocks that the groups share raise the variance of a sum of products much.
 
     With k groups, and correlations rho and rho' between them, the factor is 1 + (k - 1) rho rho'.
+    The target's must be clear: a table that is sorted by its predictions gives them one near 1.
     """
     others = len(np.unique(step.groups)) / (fold.max() + 1) - 1
     own, other = target.shared(np.zeros_like(target.groups)), step.shared(fold[step.order])
-    return bool(1 + others * (np.maximum(own, 0) * other).max() >= _LEAST_FACTOR)
+    return bool(1 + others * ((own > 0.1) * own * other).max() >= _LEAST_FACTOR)
 
 
 def runs_in_time(

@@ -35,6 +35,13 @@ class Mistakes(Case):
         for filler in (pred, 0, np.nan, means, 1e3 * self.X[:, 0]):
             self.near(tn.report(**self.call, pred=np.where(self.train, filler, pred)), H=H)
 
+    def test_a_good_model_or_calm_test_rows_are_no_such_split(self):
+        noise = np.random.default_rng(0).normal(size=600)
+        means = pd.Series(self.y).groupby(self.g).transform("mean")
+        tn.report(**self.call, pred=np.where(self.train, means, self.y + 0.01 * noise))
+        y = self.g + np.where(self.train, 1, 0.2) * noise
+        tn.report(**self.call | {"y": y}, pred=self.g + 0.05 * self.X[:, 0] / self.X[:, 0].std())
+
     def test_the_same_for_classes(self):
         y = self.y > 0
         forest = RandomForestClassifier(30, random_state=0).fit(self.X[self.train], y[self.train])
@@ -78,8 +85,20 @@ class Mistakes(Case):
         X[~train, 1] = encoder.transform(frame[~train])[:, 0]
         self.assertEqual(tn.report(y, frame, train, X)["reading"], "gain")
 
+    def test_an_encoder_that_saw_the_training_rows_alone_is_no_leak(self):
+        train = np.arange(600) >= 60
+        y = np.where(train, self.y, 0)
+        sums, sizes = np.bincount(self.g, y)[self.g], np.bincount(self.g, train)[self.g]
+        tn.report(self.y, self.g, train, (sums - y) / (sizes - train), **QUICK)
+
     def test_leave_one_out_means_as_a_feature_or_turned_round_as_a_score(self):
         means = (np.bincount(self.g, self.y)[self.g] - self.y) / (np.bincount(self.g)[self.g] - 1)
         self.refused("'mean' is the target's own", **self.call, X=pd.DataFrame({"mean": 5 - means}))
         self.refused("out-of-fold group mean, turned round", **self.call, score=-means)
         self.assertGreater(tn.report(**self.call, X=self.y)["CPG_joint"], 0.99)
+
+    def test_a_real_feature_that_falls_within_groups_is_no_such_mean(self):
+        rng, g = np.random.default_rng(0), np.arange(600) % 15
+        means, signal = 5 * rng.normal(size=15)[g], rng.normal(size=600)
+        y = means + signal + 0.2 * rng.normal(size=600)
+        self.assertEqual(tn.report(y, g, X=means - signal, folds=5)["reading"], "gain")

@@ -6,8 +6,11 @@ from scipy import stats
 from sklearn.metrics import mean_squared_error
 
 import two_numbers as tn
+from _two_numbers.base.result import NOT_COMPUTED, Claim, Evidence, Gain
+from _two_numbers.inputs.options import Sampling
+from _two_numbers.scoring.claim import adjusted_together
 from benchmarks import traps
-from checks.support import Case, held_out
+from checks.support import Case, held_out, real
 
 WITHIN = ("gain", "signal")
 
@@ -25,10 +28,10 @@ class Twins(Case):
             with self.subTest(name):
                 false, true = (
                     sum(
-                        make(np.random.default_rng(seed), real)["reading"] in WITHIN
+                        make(np.random.default_rng(seed), effect)["reading"] in WITHIN
                         for seed in range(n)
                     )
-                    for real, n in ((False, runs), (True, 3))
+                    for effect, n in ((False, runs), (True, 3))
                 )
                 self.assertLessEqual(false, stats.binom.ppf(0.99, runs, 0.05))
                 self.assertGreaterEqual(true, 2)
@@ -77,6 +80,20 @@ class Units(Case):
         walks, noise = rng.normal(size=(2, 400)).cumsum(1), rng.normal(size=400)
         for train, score in ((np.arange(400) % 2, walks[1]), (np.arange(400) < 200, noise)):
             self.assertNotIn("resampled", tn.report(walks[0], [0] * 400, train, score=score))
+
+    def test_a_sorted_table_keeps_its_finding(self):
+        rng, g, means, train = grouped(600, 3)
+        score = rng.normal(size=600)
+        y = means + score + rng.normal(size=600)
+        order = np.lexsort((y, ~train))
+        R = tn.report(y[order], g[order], train[order], score=score[order])
+        self.assertEqual((R["reading"], R.get("resampled")), ("gain", None))
+
+    def test_real_places_keep_their_finding_however_sorted(self):
+        for column in ("name", "lat", "p_lat", "p_lon"):
+            t = real("usa").sort_values(["is_test", column], kind="stable")
+            R = tn.report(t[["lat", "lon"]], t.state, t.is_test == 0, pred=t[["p_lat", "p_lon"]])
+            self.assertEqual((R["reading"], R["resolved"]), ("gain", True), column)
 
     def test_a_design_that_alternates_and_a_constant_are_no_series(self):
         rng, place = np.random.default_rng(0), np.arange(400)
@@ -162,6 +179,21 @@ class Together(Case):
         holm = order[np.maximum.accumulate(p[order] * np.arange(12, 0, -1)) < 0.05]
         self.assertEqual([n for n in R if R[n]["reading"] in WITHIN], sorted(holm))
         self.assertLess(len(holm), sum(each["reading"] in WITHIN for each in alone))
+
+    def test_the_bar_falls_only_for_findings_of_the_same_kind(self):
+        def readings(*found):
+            claims = {
+                n: Claim(reading=reading, evidence=Evidence(100, 100, z, NOT_COMPUTED, Gain()))
+                for n, (reading, z) in enumerate(found)
+            }
+            return [claim.reading for claim in adjusted_together(claims, Sampling()).values()]
+
+        # For three, two and one, the bars are at 2.39, 2.24 and 1.96.
+        for weakest, expected in ((2.3, "gain"), (2.2, "unresolved")):
+            found = readings(("gain", 9), ("gain", weakest), ("signal", 2))
+            self.assertEqual([found[1], found[2] == "signal"], [expected, expected == "gain"])
+        found = readings(("worse", -9), ("worse", -9), ("signal", 2.3))
+        self.assertEqual(found, ["worse", "worse", "unresolved"])
 
     def test_integer_codes_scan_as_their_text_does(self):
         rng, g, means, _ = grouped(3000, 30)
