@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from _two_numbers.base.arrays import Floats, normal_scores, without_rounding
+from _two_numbers.base.arrays import Floats, normal_scores
 from _two_numbers.base.result import Choices
 from _two_numbers.fitting.least_squares import LeastSquares, share_left
 from _two_numbers.fitting.training import Fit, Training
@@ -24,7 +24,7 @@ def _slopes(ramps: Floats, error: Floats) -> Floats:
     from scipy.optimize import nnls
 
     gram, products = ramps.T @ ramps, ramps.T @ error
-    if gram.sum() <= 0:
+    if gram.sum() <= 1e-22 * len(ramps):  # only rounding
         return np.zeros(_PIECES)
     straight = np.full(_PIECES, max(products.sum() / gram.sum(), 0))
     root = np.linalg.cholesky(gram / gram.trace() + 1e-10 * np.eye(_PIECES))
@@ -39,7 +39,7 @@ def fit_score(score: Floats, ramps: Floats, training: Training) -> Fit:
     baseline = LeastSquares(training.design, fit)
     target = training.y[fit] if training.crossed_residuals is None else training.crossed_residuals
     error, flat = target - baseline.predict(target, fit), ramps.reshape(len(ramps), -1)
-    centred = without_rounding(baseline.residuals(flat), flat).reshape(ramps.shape)
+    centred = baseline.residuals(flat).reshape(ramps.shape)
     slopes = np.array([_slopes(centred[fit, axis], error[:, axis]) for axis in range(len(error.T))])
     step = np.einsum("rap,ap->ra", centred, slopes)
     share = share_left(error, step[fit], training.target.loss)

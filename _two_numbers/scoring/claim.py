@@ -21,7 +21,7 @@ from _two_numbers.base.result import (
 )
 from _two_numbers.inputs.options import Sampling
 from _two_numbers.scoring.gain import RowGains
-from _two_numbers.scoring.held_out import HeldOut, WithinTable
+from _two_numbers.scoring.held_out import HeldOut
 from _two_numbers.scoring.intervals import estimate, t_quantile
 from _two_numbers.scoring.metrics import mean_of
 from _two_numbers.scoring.relation import Relation
@@ -69,10 +69,6 @@ def holds_over_folds(by_fold: Draws, by_row: Draws, sampling: Sampling) -> bool:
     return abs(by_fold.estimate) > t_quantile(dof, sampling) * math.sqrt(by_fold.variance)
 
 
-def _relation(gains: RowGains, within: WithinTable) -> Relation:
-    return Relation(within, gains.tested_in(within))
-
-
 @dataclass(frozen=True)
 class _Finding:
     reading: str
@@ -91,20 +87,22 @@ class Reading:
     @cached_property
     def _relations(self) -> list[Relation]:
         """One for each way of centring that leaves enough to see."""
-        gains, cells = self.gains, self.gains.table.cells
-        found = [_relation(gains, cells)] if cells.dof >= _MIN_DOF else []
-        for across in (each for each in gains.table.centrings[1:] if each.dof >= _MIN_DOF):
-            # The baseline's part of a joined model runs against each row's target across folds.
-            # In groups of two or three that hides the rest, so the model is also tried alone.
-            tried = (
-                [gains] if self.alone is None else [gains, replace(gains, own_output=self.alone)]
-            )
-            relation, best = max(((_relation(g, across), g) for g in tried), key=lambda x: x[0].z)
-            # A real relation shows in the cells too. One that does not has undone the other
-            # folds' means, which is to read the held-out targets.
-            if not (found and _relation(best, cells).rules_out(relation)):
-                found.append(relation)
-        return found
+        cells, *across = self.gains.table.centrings
+        found = [self.gains.relation_in(cells)] if cells.dof >= _MIN_DOF else []
+        if not across or across[0].dof < _MIN_DOF:
+            return found
+        # The baseline's part of a joined model runs against each row's target across folds.
+        # In groups of two or three that hides the rest, so the model is also tried alone.
+        tried = [self.gains]
+        if self.alone is not None:
+            tried.append(replace(self.gains, own_output=self.alone))
+        relations = [(gains.relation_in(across[0]), gains) for gains in tried]
+        relation, gains = max(relations, key=lambda pair: pair[0].z)
+        # A real relation shows in the cells too. One that does not has undone the other folds'
+        # means, which is to read the held-out targets.
+        if found and gains.relation_in(cells).rules_out(relation):
+            return found
+        return [*found, relation]
 
     @cached_property
     def evidence(self) -> Evidence:

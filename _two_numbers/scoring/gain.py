@@ -13,6 +13,7 @@ from _two_numbers.inputs.splits import deal, straddles
 from _two_numbers.scoring.held_out import HeldOut, WithinTable
 from _two_numbers.scoring.intervals import estimate, share_estimate, t_quantile
 from _two_numbers.scoring.links import Links
+from _two_numbers.scoring.relation import Relation
 from _two_numbers.scoring.resampling import Draws, jackknife, resample
 
 
@@ -69,7 +70,7 @@ class RowGains:
     def tests_other_than_step(self) -> bool:
         return self.own_output is not None or self.links is not None
 
-    def tested_in(self, within: WithinTable) -> Floats:
+    def relation_in(self, within: WithinTable) -> Relation:
         """What must go with the target within groups, if the model is to be credited."""
         if self.own_output is None:
             output, step = self.full, self.step_in(within)
@@ -77,7 +78,8 @@ class RowGains:
             output, step = self.own_output, within.left_of(self.own_output)
         if self.links:
             step = self.links.under(within.project).remove_shape(step)
-        return self._unless_link(within.without_inverted_means(step, output), within)
+        step = within.without_inverted_means(step, output)
+        return Relation(within, self._unless_link(step, within))
 
     def _draws_in(self, within: WithinTable) -> Draws:
         return self._draws_of(within.gains(self.step_in(within), within.error, self.units))
