@@ -14,6 +14,7 @@ from _two_numbers.fitting.leaks import SUSPECT, is_own_mean, standardised
 from _two_numbers.fitting.least_squares import LeastSquares
 from _two_numbers.inputs.outputs import Output
 from _two_numbers.inputs.rows import Rows
+from _two_numbers.scoring.relation import Relation
 
 
 def _is_tiled(key: Ints, times: int) -> bool:
@@ -95,8 +96,19 @@ def _refuse_the_target(baseline: GroupMeans, values: Floats, what: str) -> None:
         )
 
 
+def _variance_of_mean(values: Floats, units: Ints | None) -> float:
+    """Over the units, or else the rows. One unit tells nothing of it."""
+    sums = values - values.mean()
+    if units is not None:
+        sums = np.bincount(pd.factorize(units)[0], sums)
+    return sums @ sums / len(values) ** 2 / (1 - 1 / len(sums)) if len(sums) > 1 else math.inf
+
+
 def _refuse_inverted_split(baseline: GroupMeans, output: Output, tested: Floats, what: str) -> None:
-    """A model fits its own training rows best, so one that fits the test rows best saw them."""
+    """A model fits its own training rows best, so one that fits the test rows best saw them.
+
+    It then follows them closely within groups too, which a lucky shift of the test rows does not.
+    """
     rows, fit, table = baseline.rows, baseline.trainings[0].fold.fit, baseline.table
     fit = fit[output.frame.iloc[fit].notna().all(axis=1)]
     trained = None
@@ -114,9 +126,15 @@ def _refuse_inverted_split(baseline: GroupMeans, output: Output, tested: Floats,
         return
     other, left = ((table.y - tested) ** 2).sum(1), ((y - means.predict(y, fit)) ** 2).sum(1)
     easier = min(1, (table.error**2).sum(1).mean() / max(left.mean(), 1e-300))
-    margin = 4 * math.sqrt(own.var() / len(own) + other.var() / len(other))
+    clusters = rows.clusters.codes[fit] if rows.clusters else None
+    margin = 4 * math.sqrt(
+        _variance_of_mean(own, clusters) + _variance_of_mean(other, table.cluster)
+    )
+    if other.mean() >= 0.5 * easier * own.mean() or own.mean() - other.mean() < margin:
+        return
+    relation = Relation(table.cells, table.cells.left_of(tested))
     require(
-        other.mean() >= 0.5 * easier * own.mean() or own.mean() - other.mean() < margin,
+        table.cells.dof and relation.terms.sum(0).mean() < 0.5,
         f"{what} fits the test rows far better than the training rows (mean squared error "
         f"{other.mean():.3g} against {own.mean():.3g}), as if it had been fitted on them; check "
         "that the split is not the wrong way round, or else give it for the test rows only",

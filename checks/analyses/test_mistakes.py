@@ -42,6 +42,13 @@ class Mistakes(Case):
         y = self.g + np.where(self.train, 1, 0.2) * noise
         tn.report(**self.call | {"y": y}, pred=self.g + 0.05 * self.X[:, 0] / self.X[:, 0].std())
 
+    def test_nor_is_a_shift_that_misses_the_training_rows_alone(self):
+        noise = np.random.default_rng(0).normal(size=(2, 600))
+        call = self.call | {"y": 3 * self.g + noise[0]}
+        tn.report(**call, pred=3 * self.g + 0.1 * noise[1] + 3 * self.train)
+        site = np.arange(600) % 2 + 2 * self.train
+        tn.report(**call, pred=call["y"] + 0.5 * noise[1] + 3 * (site == 3), clusters=site)
+
     def test_the_same_for_classes(self):
         y = self.y > 0
         forest = RandomForestClassifier(30, random_state=0).fit(self.X[self.train], y[self.train])
