@@ -1,14 +1,31 @@
-"""Progress bars and work spread through joblib."""
+"""Progress bars, work spread through joblib, and the threads of BLAS."""
 
+import importlib
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from typing import Any
 
 from _two_numbers.base.arrays import nothing
 from _two_numbers.base.errors import require
+
+_ONE_LIMIT = threading.RLock()  # BLAS's thread count is global, so its changes must not interleave
+
+
+@cache
+def _thread_pools(with_scipy: bool) -> Any:
+    """The libraries loaded so far, which are slow to find. SciPy brings a BLAS of its own."""
+    return importlib.import_module("threadpoolctl").ThreadpoolController()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _ONE_LIMIT, _thread_pools("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"):
+        yield
 
 
 @dataclass(frozen=True)

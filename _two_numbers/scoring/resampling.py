@@ -6,21 +6,20 @@ and tasks are all resampled by this one piece of code, with different units.
 
 from __future__ import annotations
 
-import importlib
 import itertools
 import math
 import os
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from _two_numbers.base.arrays import Counts, Floats, Ints, blocks, runs_of, sum_by
+from _two_numbers.base.parallel import one_blas_thread
 from _two_numbers.inputs.options import Sampling
 
 _DELETIONS = 200  # the blocks that the jackknife deletes, for what is no function of sums
@@ -100,20 +99,11 @@ def _draw_counts(rng: np.random.Generator, n_draws: int, n_units: int) -> Counts
     return np.hstack([tiles.reshape(n_draws, 256 * n_tiles), last.reshape(n_draws, rest)])
 
 
-@cache
-def _thread_pools() -> Any:
-    return importlib.import_module("threadpoolctl").ThreadpoolController()
-
-
-_ONE_POOL = threading.Lock()  # BLAS's thread count is global, so its changes must not interleave
-
-
 def _spread_out(work: Callable[[Any], Any], batches: list[Any], threads: bool) -> list[Any]:
     """In threads of our own, BLAS's are held at one: they would compete even while idle."""
     if not threads or len(batches) == 1:
         return [work(batch) for batch in batches]
-    one_thread = partial(_thread_pools().limit, limits=1, user_api="blas")
-    with _ONE_POOL, one_thread(), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         return list(pool.map(work, batches))
 
 

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 import two_numbers as tn
 from _two_numbers.base.arrays import ratio
 from _two_numbers.inputs.options import Sampling
-from _two_numbers.scoring import resampling
 from _two_numbers.scoring.metrics import mean_of
 from _two_numbers.scoring.resampling import Counted, resample
 from checks.support import Case, judged, random_votes, ready, recorded_draws
@@ -88,7 +87,7 @@ class Resamples(Case):
             return restore
 
         with (
-            mock.patch.object(resampling._thread_pools(), "limit", limit),
+            mock.patch("threadpoolctl.ThreadpoolController.limit", staticmethod(limit)),
             ThreadPoolExecutor(2) as pool,
         ):
             reports = list(pool.map(lambda _: tn.report(**call), range(4)))

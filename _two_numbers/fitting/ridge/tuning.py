@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from _two_numbers.base.arrays import Floats, Ints, Mask, blocks
 from _two_numbers.base.memory import require_memory
+from _two_numbers.base.parallel import one_blas_thread
 from _two_numbers.fitting.ridge.accuracy import NotConverged, find_contenders
 from _two_numbers.fitting.ridge.gram import GramRoute
 from _two_numbers.fitting.ridge.kernel import KernelRoute, kernel_of
@@ -20,6 +22,7 @@ from _two_numbers.inputs.features import Features
 _RIVALS = ("additive", "joint")  # their least losses choose among readouts and among candidates
 _SPARSE_FROM = 2000  # rows and columns; a smaller dense matrix is solved faster
 _SPARSE_TARGETS = 200  # columns; products are paid for each, and a dense matrix once for all
+_THREADS_FROM = 1200  # on smaller matrices threads gain little, and stall if a core is busy
 _ADVICE = "use fewer features (a random projection), fewer rows, or fewer axes or classes"
 
 
@@ -91,6 +94,8 @@ class Solver:
         self.sparse = training.is_sparse and large and not exact
         size = len(fit) - np.bincount(inner).max() if self.wide else training.width
         self.iterates = pays_to_iterate(size, self.n_columns) and not exact
+        is_light = size < _THREADS_FROM and self.n_columns <= 32 and not exact
+        self._threads = one_blas_thread if is_light else nullcontext
         self._routes: dict[float, Route] = {}  # by cap
         self.squares = self._route(math.inf).column_squares()
         # A column that varies only in its last digits is constant.
@@ -171,7 +176,9 @@ class Solver:
                 places = places[wanted[places].any(1)]
                 contenders = dict(zip(self.names, wanted[places].T))
             for step in self.trials if len(places) else ():
-                found = self._route(cap).losses(step, self.usable[places], contenders)
+                route = self._route(cap)
+                with self._threads():
+                    found = route.losses(step, self.usable[places], contenders)
                 totals[:, places] += np.concatenate(found, axis=2)
                 tick()
         return totals[0], totals[1]
@@ -204,9 +211,11 @@ class Solver:
                 for ridge in self.final
             )
             if ridges := [ridge for ridge in parts if ridge.targets]:
-                found, scores = self._route(cap).fit(ridges, penalties)
+                route = self._route(cap)
+                with self._threads():
+                    found, scores = route.fit(ridges, penalties)
                 names += [name for ridge in ridges for name in ridge.targets]
-                weights.append(found * self._route(cap).features.scales[:, None])
+                weights.append(found * route.features.scales[:, None])
                 fitted.append(scores)
         rows = self.candidate.features.rows
         others = replace(self.training, rows=rows[held], scale=None)
