@@ -39,8 +39,10 @@ class Mistakes(Case):
         noise = np.random.default_rng(0).normal(size=600)
         means = pd.Series(self.y).groupby(self.g).transform("mean")
         tn.report(**self.call, pred=np.where(self.train, means, self.y + 0.01 * noise))
-        y = self.g + np.where(self.train, 1, 0.2) * noise
-        tn.report(**self.call | {"y": y}, pred=self.g + 0.05 * self.X[:, 0] / self.X[:, 0].std())
+        size, signal = np.where(self.train, 1, 0.2), 2 * noise[::-1]
+        tn.report(
+            **self.call | {"y": self.g + size * (signal + noise)}, pred=self.g + size * signal
+        )
 
     def test_nor_is_a_shift_that_misses_the_training_rows_alone(self):
         noise = np.random.default_rng(0).normal(size=(2, 600))
