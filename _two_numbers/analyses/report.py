@@ -155,12 +155,8 @@ def predictions_frame(baseline: GroupMeans, columns: Mapping[str, Floats | None]
     if rows.clusters:
         frame["cluster"] = rows.clusters.names[rows.clusters.codes[table.rows]]
     strong, labels = baseline.predict(strong=True), rows.target.labels
-    for name, values in {
-        "y": table.y,
-        "reduced": table.reduced,
-        **columns,
-        "strong": strong,
-    }.items():
+    columns = {"y": table.y, "reduced": table.reduced, **columns, "strong": strong}
+    for name, values in columns.items():
         if values is not None:
             for label, column in zip(labels, values.T):
                 frame[f"{name}_{label}" if len(labels) > 1 else name] = column
@@ -177,20 +173,24 @@ def _model_columns(study: Study, model: Predictions | None) -> dict[str, Floats 
     return {"full": model.full, "joint": model.joint, name: model.alone}
 
 
+def model_or_published(
+    scores: BaselineScores, own: Evaluation | None, headline: float | None, over_groups: bool = True
+) -> Result:
+    """What there is to set against the baseline: a model, a published score, both or neither."""
+    if own:
+        return own.result(headline, over_groups=over_groups)
+    return Result() if headline is None else scores.against_published(headline)
+
+
 def score_report(study: Study, baseline: GroupMeans, model: Predictions | None) -> Result:
     """Score the baseline and any model on the held-out rows, and say what may be claimed."""
     baseline = baseline.allowing_for_time([model.output] if model else [])
     options, scores = study.options, BaselineScores(baseline, study.options)
-    result, full = Result(), None
-    if model:
-        evaluation = Evaluation(scores, model)
-        result = evaluation.result(options.headline)
-        result = replace(
-            result, pairing=model.pairing, details=_details(study, baseline, evaluation)
-        )
-        full = None if evaluation.why_no_gain else model.full
-    elif options.headline is not None:
-        result = scores.against_published(options.headline)
+    own = Evaluation(scores, model) if model else None
+    result, full = model_or_published(scores, own, options.headline), None
+    if own:
+        result = replace(result, pairing=own.model.pairing, details=_details(study, baseline, own))
+        full = None if own.why_no_gain else own.model.full
     levels = study.rows.levels.items()
     return replace(
         result,

@@ -9,6 +9,7 @@ import numpy as np
 
 from _two_numbers.analyses.evaluation import BaselineScores, Evaluation, read_together
 from _two_numbers.analyses.mistakes import refuse_stacked_repeats
+from _two_numbers.analyses.report import model_or_published
 from _two_numbers.analyses.study import Study
 from _two_numbers.base.arrays import Ints, count_labels
 from _two_numbers.base.errors import require
@@ -21,13 +22,11 @@ from _two_numbers.scoring.units import held_out_whole
 
 
 def _scored(study: Study, baseline: GroupMeans) -> tuple[Result, GroupMeans]:
-    model, headline, result = study.fit_model(baseline), study.options.headline, Result()
+    model = study.fit_model(baseline)
     baseline = baseline.allowing_for_time([model.output] if model else [])
     scores = BaselineScores(baseline, study.options)
-    if model:
-        result = Evaluation(scores, model).result(headline, over_groups=False)
-    elif headline is not None:
-        result = scores.against_published(headline)
+    own = Evaluation(scores, model) if model else None
+    result = model_or_published(scores, own, study.options.headline, over_groups=False)
     strong = scores.B_strong if result.headline.H.computed else NOT_COMPUTED
     return replace(result, baselines=Baselines(scores.B, strong)), baseline
 

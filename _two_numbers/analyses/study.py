@@ -1,7 +1,7 @@
 """A call of `report`, `compare`, `scan` or `by_task`: its rows, split, metric and model."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Integral
@@ -171,50 +171,48 @@ class Study:
         return self.fit_models(baseline).get(None)
 
 
-def _conflicts(study: Study) -> Iterator[tuple[bool, str]]:
+def _refuse_conflicts(study: Study) -> None:
     """Options that contradict each other or would have no effect."""
     rows, options, counted = study.rows, study.options, isinstance(study.rows.fold_rule, Integral)
     given = set(filter(rows.given, ARGUMENTS)) | ({"model"} if study.model is not None else set())
-    loo, readouts = options.tuning == "loo", "X" in given and "model" not in given
-    yield (
-        not given & {"train", "folds"},
+    splits, loo = given & {"train", "folds"}, options.tuning == "loo"
+    shaped = loo or options.alphas is not None or options.standardize or options.readout != "both"
+    require(
+        splits,
         "no split was given: name the test rows, or cross-validate with `folds=10, repeats=20`",
     )
-    yield {"train", "folds"} <= given, "give one train/test split or `folds`, not both"
-    yield (
-        options.repeats > 1 and not counted,
-        "`repeats` draws new partitions, so it needs `folds` as a count",
-    )
-    yield (
-        "pred" in given and counted,
+    require(len(splits) == 1, "give one train/test split or `folds`, not both")
+    if options.repeats > 1:
+        require(counted, "`repeats` draws new partitions, so it needs `folds` as a count")
+    require(
+        not ("pred" in given and counted),
         "out-of-fold `pred` needs the fold labels that made it; new `folds` would leak. If it was "
         "never fitted on these targets, pass it as `score`",
     )
-    yield options.average == "pooled" and "folds" not in given, "`average=pooled` needs `folds`"
-    yield "model" in given and "X" not in given, "a `model` needs features (`X`) to be fitted on"
-    yield {"model", "pred"} <= given, "give a `model` to fit, or its ready `pred`, not both"
-    yield "score" in given and bool(given & {"pred", "X"}), "a `score` goes without `pred` and `X`"
-    yield "X" in given and any(name is not None for name in rows.pred), "give `X` or several `pred`"
-    yield (
-        not readouts
-        and (loo or options.alphas is not None or options.standardize or options.readout != "both"),
+    if options.average == "pooled":
+        require("folds" in given, "`average=pooled` needs `folds`")
+    if "model" in given:
+        require("X" in given, "a `model` needs features (`X`) to be fitted on")
+        require("pred" not in given, "give a `model` to fit, or its ready `pred`, not both")
+    if "score" in given:
+        require(not given & {"pred", "X"}, "a `score` goes without `pred` and `X`")
+    if "X" in given:
+        require(all(name is None for name in rows.pred), "give `X` or several `pred`")
+    require(
+        not shaped or ("X" in given and "model" not in given),
         "`readout`, `tuning`, `alphas` and `standardize` shape the ridge readouts, so they need "
         "features (`X`) and no `model`",
     )
-    yield (
-        loo and "clusters" in given,
-        "`tuning=loo` leaves out single rows, which would cut `clusters` in two",
-    )
-    yield (
-        options.min_cell > 1 and "levels" not in given,
-        "`min_cell` applies to `levels`, and none were given",
-    )
-    yield (
-        options.unseen == "drop" and "parent" in given,
+    if "clusters" in given:
+        require(not loo, "`tuning=loo` leaves out single rows, which would cut `clusters` in two")
+    if options.min_cell > 1:
+        require("levels" in given, "`min_cell` applies to `levels`, and none were given")
+    require(
+        not (options.unseen == "drop" and "parent" in given),
         "`unseen=drop` leaves out the rows that `parent` is for; choose one",
     )
-    yield (
-        options.headline is not None and options.metric is None,
+    require(
+        options.headline is None or options.metric is not None,
         "a `headline` needs its `metric` named: r = 0.42 is not an R2 of 0.42",
     )
 
@@ -245,6 +243,5 @@ def read_study(
     options.require_enough_draws()
     headline, notes = read_headline(options.headline, options.metric)
     study = Study(rows, replace(options, headline=headline), model, Workers(*workers), notes)
-    for conflict, message in _conflicts(study):
-        require(not conflict, message)
+    _refuse_conflicts(study)
     return study

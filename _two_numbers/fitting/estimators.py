@@ -36,10 +36,10 @@ def _on_trial_fold(training: Training, attempt: Callable[[Ints, Ints], _Trial]) 
     return attempt(fit[inner != INNER_FOLDS - 1], fit[inner == INNER_FOLDS - 1])
 
 
-def _carried_over(weight: Floats, tried: Floats, final: Floats) -> Floats:
+def _final_weight(weight: Floats, tried: Floats, final: Floats) -> Floats:
     """A weight that was learnt for a step of the spread `tried`, for one of the spread `final`.
 
-    A weight above 1 makes up for a timid trial fit. The final fit may be tuned to be bolder.
+    A weight above 1 makes up for a trial fit that was shrunk too far. The final one may not be.
     """
     return np.minimum(weight, np.fmax(1, weight * ratio(tried, final)))
 
@@ -87,7 +87,7 @@ def _regress(model: Model, X: Any, training: Training) -> Fit:
     best = min(errors, key=errors.__getitem__)
     step = centred if best == "centred" else on_residuals(fold.fit, fold.held)
     spreads = (np.sqrt(loss(each**2).mean(0)) for each in (steps[best], step))
-    weight = _carried_over(weights[best], *spreads)
+    weight = _final_weight(weights[best], *spreads)
     return Fit(alone, weight * step, errors[best], Choices(combination=best, weights=weight))
 
 
@@ -114,7 +114,7 @@ class _Outputs:
         self.known = [self.code_of[label] for label in np.ravel(self.fitted.classes_).tolist()]
         self.shape, self.n_fitted = (len(held), len(target.labels)), len(fit)
 
-    def _spread(self, values: Any, others: float) -> Floats:
+    def _for_all_classes(self, values: Any, others: float) -> Floats:
         if not np.isfinite(values).all():
             raise ValueError("its probabilities or margins are not finite")
         columns = np.full(self.shape, others, np.result_type(values, np.float32))
@@ -130,7 +130,7 @@ class _Outputs:
     def predict_proba(self) -> Floats | None:
         if not hasattr(self.fitted, "predict_proba"):
             return None
-        return self._spread(np.asarray(self.fitted.predict_proba(self.X)), 0)
+        return self._for_all_classes(np.asarray(self.fitted.predict_proba(self.X)), 0)
 
     @cached_property
     def decision_function(self) -> Floats | None:
@@ -142,7 +142,7 @@ class _Outputs:
         elif _has_a_margin_for_each_pair(self.fitted):
             return None
         by_class = margins.shape[1] == len(self.known)
-        return self._spread(margins, margins.min() - 1) if by_class else None
+        return self._for_all_classes(margins, margins.min() - 1) if by_class else None
 
     @property
     def scores(self) -> Floats:
@@ -175,14 +175,14 @@ class _Outputs:
         return found.astype(float)
 
 
-def _opinions(logs: Floats, training: Training, fit: Ints, held: Ints) -> Floats:
+def _terms(logs: Floats, training: Training, fit: Ints, held: Ints) -> Floats:
     """(rows, classes, 3): the logs of the model, of the group's shares, and of the prior."""
     y = training.y[fit]
     prior = np.broadcast_to(np.log(np.maximum(y.mean(0), 0.5 / len(y))), logs.shape)
     return np.stack([logs, np.log(shares(training.design, y, fit, held)), prior], -1)
 
 
-def _combining_weights(opinions: Floats, y: Floats) -> Floats:
+def _combining_weights(terms: Floats, y: Floats) -> Floats:
     """The weights of least log loss, drawn slightly toward the group's shares alone."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
@@ -190,8 +190,8 @@ def _combining_weights(opinions: Floats, y: Floats) -> Floats:
     group_alone = np.array([0.0, 1.0, 0.0])
 
     def loss(weights: Floats) -> tuple[float, Floats]:
-        logs, away = log_softmax(opinions @ weights, 1), weights - group_alone
-        gradient = np.tensordot(np.exp(logs) - y, opinions, 2) + away
+        logs, away = log_softmax(terms @ weights, 1), weights - group_alone
+        gradient = np.tensordot(np.exp(logs) - y, terms, 2) + away
         return (away @ away / 2 - (y * logs).sum()) / len(y), gradient / len(y)
 
     bounds = [(0, None), (0, None), (None, None)]
@@ -201,23 +201,23 @@ def _combining_weights(opinions: Floats, y: Floats) -> Floats:
 def _classify(model: Model, X: Any, training: Training, target: Classes) -> Fit:
     from scipy.special import softmax
 
-    def boldness(opinions: Floats) -> Floats:
-        return (opinions[..., 0] - opinions[..., 2]).std(1).mean()
+    def spread(terms: Floats) -> Floats:
+        return (terms[..., 0] - terms[..., 2]).std(1).mean()
 
     def trial(fit: Ints, held: Ints) -> tuple[Floats, float, Floats]:
-        opinions = _opinions(_Outputs(model, X, target, fit, held).logs, training, fit, held)
+        terms = _terms(_Outputs(model, X, target, fit, held).logs, training, fit, held)
         y, reduced = training.y[held], training.expected(fit, held)
-        weights = _combining_weights(opinions, y)
-        step = softmax(opinions @ weights, 1) - reduced
-        return weights, share_left(y - reduced, step, target.loss), boldness(opinions)
+        weights = _combining_weights(terms, y)
+        step = softmax(terms @ weights, 1) - reduced
+        return weights, share_left(y - reduced, step, target.loss), spread(terms)
 
     fit, held = training.fold.fit, training.fold.held
     own = _Outputs(model, X, target, training.fold.fit_in_order, held)
-    response, opinions = own.response(model.metric), _opinions(own.logs, training, fit, held)
+    response, terms = own.response(model.metric), _terms(own.logs, training, fit, held)
     weights, error, tried = _on_trial_fold(training, trial)
-    excess = weights[0] - _carried_over(weights[0], tried, boldness(opinions))
+    excess = weights[0] - _final_weight(weights[0], tried, spread(terms))
     weights = weights + excess * np.array([-1, 0, 1])  # from the model to the prior
-    step = softmax(opinions @ weights, 1) - training.expected(fit, held)
+    step = softmax(terms @ weights, 1) - training.expected(fit, held)
     scaled = own.predict_proba is not None
     return Fit(own.scores, step, error, Choices(weights=weights), scaled=scaled, response=response)
 

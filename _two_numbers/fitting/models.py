@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from _two_numbers.base.arrays import ALL, Ints, count_rows, take_rows
 from _two_numbers.base.errors import InputError, cause_of, listing, require
 from _two_numbers.base.memory import require_memory
-from _two_numbers.inputs.columns import as_dense, is_tensor, native, stacked_lists
+from _two_numbers.inputs.columns import as_dense, native, stacked_lists
 from _two_numbers.inputs.features import Stored, open_features
 from _two_numbers.inputs.rows import Rows
 from _two_numbers.inputs.splits import is_splitter
@@ -200,23 +200,21 @@ class Model:
         if isinstance(X, (str, os.PathLike, Stored)):
             features = open_features(X, n_rows)
             X = features.data[features.rows] if features.is_sparse else features.read(ALL)
-        if is_tensor(X) or (isinstance(X, (list, tuple)) and X and is_tensor(X[0])):
-            X = as_dense(X)
+        is_sparse = hasattr(X, "tocsr")
+        X = X.tocsr() if is_sparse else as_dense(X)
         require(hasattr(X, "__len__") or hasattr(X, "shape"), "`X` must hold rows")
         require(count_rows(X) == n_rows, f"`X` has {count_rows(X):,} rows, not {n_rows:,}")
         if not any(map(_picks_its_own_columns, _parts(self.estimator))):
             X = stacked_lists(X)
-        X = X.tocsr() if hasattr(X, "tocsr") else native(X)
+        X = native(X)
         if self.is_pairwise:
-            X = X if hasattr(X, "tocsr") else np.asarray(X)
+            X = X if is_sparse else np.asarray(X)
             require(
                 X.shape == (n_rows, n_rows),
                 f"this `model` takes a kernel or distances, so `X` must be {n_rows:,} by "
                 f"{n_rows:,}, not {X.shape}; with tasks, report on each one's own square",
             )
-        if self.name and hasattr(X, "tocsr"):
-            return self._with_sparse(X)
-        return self, _as_column(X)
+        return self._with_sparse(X) if self.name and is_sparse else (self, _as_column(X))
 
     def _with_sparse(self, X: Any) -> tuple[Model, Any]:
         from sklearn.base import clone
@@ -288,7 +286,8 @@ def choose_model(given: Any, rows: Rows, metric: Metric, seed: int) -> Model | N
         f"{listing(fitted, 1)} in the `model` stays fitted when it is cloned, so it may have seen "
         "the test rows; pass an unfitted one, or its predictions as `pred`",
     )
-    _seed(estimator, seed % 2**32)
+    seed %= 2**32
+    _seed(estimator, seed)
     needs_groups = any(map(_needs_groups, _parts(estimator)))
     groups = (rows.clusters or rows.groups).original if needs_groups else None
-    return Model(estimator, name, seed % 2**32, metric, groups)
+    return Model(estimator, name, seed, metric, groups)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,27 +21,12 @@ from _two_numbers.inputs.splits import INNER_FOLDS
 
 
 def _regressions(
-    y: Floats, design: Design, fit: Ints, held: int | None, additive: Floats | None, joint: Floats
-) -> list[Ridge]:
-    """The three regressions, with every mean taken from the rows `fit`.
-
-    The standard one fits `y` on the features. The additive one fits what the baseline leaves, or
-    `additive` if that is given. The joint one takes the baseline from `joint` and the features.
-    """
-    mean = LeastSquares(Design.of(np.zeros(len(y), np.intp)), fit)
-    baseline = LeastSquares(design, fit)
-    within = baseline.residuals(joint)
-    left = within if additive is None else mean.residuals(additive)
-    return [
-        Ridge(mean, {"standard": mean.residuals(y), "additive": left}, held),
-        Ridge(baseline, {"joint": within}, held),
-    ]
-
-
-def _readout_regressions(
-    training: Training, inner: Ints
+    training: Training, inner: Ints, balance: Floats | None
 ) -> tuple[list[list[Ridge]], list[Ridge], Any]:
     """The regressions of each tuning step, those of all training rows, and an additive intercept.
+
+    The standard one fits the target on the features, and the additive one what the baseline leaves
+    of it. The joint one takes the baseline from the features too.
 
     Every mean is recomputed without the inner fold that it scores. Leave-one-out tuning has a
     single step, whose additive readout fits residuals cross-fitted over the inner folds.
@@ -55,19 +39,26 @@ def _readout_regressions(
     if loo and residuals is None:
         additive = cross_fitted_residuals(design, y, every, inner)
         intercept = additive.mean(0)
-    final = _regressions(y, design, every, None, additive, joint)
-    if loo:
-        return [final], final, intercept
-    folds = range(INNER_FOLDS)
-    trials = [_regressions(y, design, every[inner != k], k, additive, joint) for k in folds]
-    return trials, final, intercept
+
+    def without(held: int | None) -> list[Ridge]:
+        rows = every if held is None else every[inner != held]
+        mean = LeastSquares(Design.of(np.zeros(len(y), np.intp)), rows)
+        baseline = LeastSquares(design, rows)
+        within = baseline.residuals(joint)
+        left = within if additive is None else mean.residuals(additive)
+        return [
+            Ridge(mean, {"standard": mean.residuals(y), "additive": left}, held, balance),
+            Ridge(baseline, {"joint": within}, held, balance),
+        ]
+
+    final = without(None)
+    return [final] if loo else [without(held) for held in range(INNER_FOLDS)], final, intercept
 
 
-def _with_balance(steps: list[list[Ridge]], training: Training) -> list[list[Ridge]]:
-    """Weigh each axis by the baseline's error on it, as CPG does."""
+def _balance(training: Training) -> Floats:
+    """Each axis's weight: one over the baseline's squared error on it, as in CPG."""
     errors = training.residuals(training.fold.fit)
-    balance = np.nan_to_num(ratio(np.ones(errors.shape[1]), column_dots(errors, errors)))
-    return [[replace(ridge, balance=balance) for ridge in step] for step in steps]
+    return np.nan_to_num(ratio(1, column_dots(errors, errors)))
 
 
 def _tune_and_fit(
@@ -81,7 +72,7 @@ def _tune_and_fit(
     chosen = {name: int(values.argmin()) for name, values in losses.items()}
     errors = {
         name: losses[name].min() / without if without else 1.0
-        for name, without in zip(solver.names, solver.without)
+        for name, without in zip(solver.names, solver.without_features)
     }
     return solver.penalties, chosen, errors, solver.scores(chosen, held)
 
@@ -92,18 +83,15 @@ def _fit_fold(
     """Tune and fit the three readouts on the fold's training rows. No other target is read."""
     fit, held = training.fold.fit, training.fold.held
     inner = training.inner_folds(fit)
-    trials, final, intercept = _readout_regressions(training, inner)
     has_units = compared and len(training.target.names) > 1 and not training.target.has_classes
-    if has_units:
-        *trials, final = _with_balance([*trials, final], training)
+    balance = _balance(training) if has_units else None
+    trials, final, intercept = _regressions(training, inner, balance)
     solver = partial(Solver, candidate, fit, inner, trials, final)
-    ticks = (tick() for _ in trials)  # work that is redone is not counted again
+    tick_once = partial(next, (tick() for _ in trials), None)  # redone work is not counted again
     found = None
     with suppress(np.linalg.LinAlgError):  # an iteration gave up, and eigenvectors take over
-        found = _tune_and_fit(solver(), held, partial(next, ticks, None))
-    penalties, chosen, errors, scores = found or _tune_and_fit(
-        solver(exact=True), held, partial(next, ticks, None)
-    )
+        found = _tune_and_fit(solver(), held, tick_once)
+    penalties, chosen, errors, scores = found or _tune_and_fit(solver(exact=True), held, tick_once)
     centred = {name: values[held] - values[fit].mean(0) for name, values in scores.items()}
     steps = {
         "additive": centred["additive"] + intercept,
@@ -130,12 +118,12 @@ def fit_readouts(
 
     Only one that is compared with others has a `label`. `tick` is called after each tuning step.
     """
-    first, n_folds = trainings[0], len(trainings)
+    first = trainings[0]
     require_room_for_targets(*first.y.shape)
     try:
         features, options = open_features(X, len(first.y)), first.options
         alphas = None if options.alphas is None else np.array(options.alphas)
-        candidate = Candidate(features, n_folds, alphas, options.standardize)
+        candidate = Candidate(features, len(trainings), alphas, options.standardize)
         with np.errstate(invalid="ignore", over="ignore"):  # the row behind these is named later
             return [_fit_fold(candidate, training, bool(label), tick) for training in trainings]
     except InputError as error:

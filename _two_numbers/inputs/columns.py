@@ -235,10 +235,15 @@ def columns_of(frame: pd.DataFrame) -> list[pd.Series]:
     return [column for _, column in frame.items()]
 
 
+def _factorized(column: pd.Series) -> tuple[Ints, list[Any]]:
+    codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
+    return codes, distinct.tolist()
+
+
 def map_distinct(column: pd.Series, convert: Callable[[Any], Any], missing: Any) -> NDArray[Any]:
     """Convert a column's cells, each distinct value once."""
-    codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
-    return np.array([*map(convert, distinct.tolist()), missing], object)[codes]
+    codes, distinct = _factorized(column)
+    return np.array([*map(convert, distinct), missing], object)[codes]
 
 
 def reject(bad: Any, column: pd.Series, problem: str) -> None:
@@ -395,8 +400,7 @@ def _coded(column: pd.Series) -> tuple[Ints, list[Any]]:
         "{} is a float too large to keep an identifier's last digits, so labels may have merged; "
         "load the column as text or as integers",
     )
-    codes, distinct = pd.factorize(column.astype(float) if column.dtype == "f2" else column)
-    labels = distinct.tolist()
+    codes, labels = _factorized(column)
     if column.dtype == "O":
         twice = pd.Index([str(label) for label in labels]).duplicated()
         ask = "{} is there both as text and as a number; give the column one type"

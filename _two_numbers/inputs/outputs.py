@@ -37,7 +37,8 @@ class Output:
 
     @property
     def title(self) -> str:
-        return " + ".join(self.names or as_frame(np.zeros((1, self.width)), "model").columns)
+        numbered = ["model"] if self.width == 1 else [f"model{i}" for i in range(self.width)]
+        return " + ".join(self.names or numbered)
 
     def take(self, positions: Ints, tested: Mask) -> Output:
         """On those of the rows at `positions` that it covers."""
@@ -95,8 +96,8 @@ def both_classes(named: Floats, other: Floats, place: int) -> Floats:
     return np.hstack([other, named] if place == 1 else [named, other])
 
 
-def _could_be_no_logits(low: float, high: float) -> bool:
-    """Whether a range suits something else, whose classes do not part at zero."""
+def _suits_another_scale(low: float, high: float) -> bool:
+    """Whether a range suits something other than logits, whose classes do not part at zero."""
     overshoots = (high < 2 and -low < min(1, high * 2 / 3)) or (50 < high < 200 and -low < high / 4)
     return low >= 0 or overshoots or -0.1 < high <= 0  # the last are logs of probabilities
 
@@ -108,22 +109,18 @@ def one_of_two(values: Floats, place: int, ranked: bool) -> Ready:
     """
     low, high, margins = values.min(), values.max(), both_classes(values, -values, place)
     rounding = max(0.01 * (high - low), 1e-6)
-    for whole in (1, 100):
-        if (
-            low >= -rounding
-            and high <= whole + min(rounding, whole / 100)
-            and (whole == 1 or high > 50)
-        ):
-            chances = np.clip(values / whole, 0, 1)
-            is_clipped = ranked and (low < 0 or high > whole)
-            return Ready(
-                both_classes(chances, 1 - chances, place),
-                scaled=bool((chances % 1).any()),
-                response=margins if is_clipped else None,
-                remarks=Remarks(pred_in_percent=whole == 100 or None),
-            )
+    whole = 100 if high > 50 else 1
+    if low >= -rounding and high <= whole + min(rounding, whole / 100):
+        chances = np.clip(values / whole, 0, 1)
+        is_clipped = ranked and (low < 0 or high > whole)
+        return Ready(
+            both_classes(chances, 1 - chances, place),
+            scaled=bool((chances % 1).any()),
+            response=margins if is_clipped else None,
+            remarks=Remarks(pred_in_percent=whole == 100 or None),
+        )
     require(
-        ranked or not _could_be_no_logits(low, high),
+        ranked or not _suits_another_scale(low, high),
         f"`pred` runs from {low:.6g} to {high:.6g}, so it is unclear whether it holds logits or "
         "where the classes part; give probabilities from 0 to 1, or labels, or use `metric=auroc`",
     )

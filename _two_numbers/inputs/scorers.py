@@ -223,11 +223,10 @@ def read_metric(metric: Any) -> Any:
     """Our name for a metric if it is built in, or a `MetricFunction`. Anything else as it is."""
     if name := sklearn_name(metric):
         return _BUILT_IN[name][0]
+    name = getattr(metric, "__name__", "custom")
     if isinstance(metric, str) and metric not in (*CLASS_METRICS, *NUMBER_METRICS):
         from sklearn.metrics import get_scorer, get_scorer_names
 
         if metric in get_scorer_names():
-            return MetricFunction(metric, get_scorer(metric), _methods_asked(get_scorer(metric)))
-    if not callable(metric):
-        return metric
-    return MetricFunction(getattr(metric, "__name__", "custom"), metric, _methods_asked(metric))
+            name, metric = metric, get_scorer(metric)
+    return MetricFunction(name, metric, _methods_asked(metric)) if callable(metric) else metric

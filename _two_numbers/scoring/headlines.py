@@ -45,9 +45,7 @@ def _from_percent(scores: list[Any], metric: Any, whose: str = "") -> list[float
 
 def read_headline(headline: Any, metric: Any) -> tuple[float | None, list[str]]:
     """A `headline` as a number, and a note if it was a percentage."""
-    if headline is None or metric is None:
-        return headline, []
-    if not (found := _from_percent([headline], metric)):
+    if headline is None or metric is None or not (found := _from_percent([headline], metric)):
         return headline, []
     return found[0], [f"The `headline` {headline} was read as a percentage: {found[0]}."]
 

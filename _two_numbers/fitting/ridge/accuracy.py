@@ -50,18 +50,18 @@ def allowed_margins(ridge: Ridge, losses: Floats, contenders: dict[str, Mask] | 
     return near + floor + 0.5 * excess * trusted**2
 
 
-def find_contenders(losses: Floats, margins: Floats, without: Floats, rivals: list[int]) -> Mask:
+def find_contenders(losses: Floats, margins: Floats, without: Floats, compared: list[int]) -> Mask:
     """The losses that must be known better before a choice is certain, short of a tie.
 
     Every penalty is tested against the best, so the curve may have any shape. The best losses must
-    also have four digits, and those of the two `rivals`, as shares of `without`, a certain order.
+    also have four digits, and those of the two `compared`, as shares of `without`, a certain order.
     """
     tie = _TIE * np.abs(losses).min(0) + 10 * _ROUNDING * without
     best = losses.argmin(0), np.arange(losses.shape[1])
     possible = losses - margins < (losses + margins)[best] - tie
     possible[best] = True
     uncertain = (possible.sum(0) > 1) | (margins[best] > 1e-4 * losses[best] + tie)
-    scale = np.where(without > 0, without, 1)[rivals]
-    if np.ptp(losses[best][rivals] / scale) + _TIE < (margins[best][rivals] / scale).sum():
-        uncertain[rivals] = True
+    scale = np.where(without > 0, without, 1)[compared]
+    if np.ptp(losses[best][compared] / scale) + _TIE < (margins[best][compared] / scale).sum():
+        uncertain[compared] = True
     return possible & uncertain

@@ -136,9 +136,8 @@ class Iteration:
     def __init__(self, dual: bool) -> None:
         self.dual = dual  # whether the matrices are kernels
         self.low_end = 0.0  # the least eigenvalue, or the best penalty if that is less
-        self.steps: dict[
-            tuple[object, ...], int
-        ] = {}  # when to test a basis, by readouts and round
+        # After how many steps to test a basis, by its readouts and the round of tuning.
+        self.steps: dict[tuple[object, ...], int] = {}
 
     def losses(
         self, systems: list[System], penalties: Floats, contenders: dict[str, Mask] | None

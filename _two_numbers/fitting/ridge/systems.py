@@ -1,7 +1,9 @@
 """A ridge regression, its normal equations, and their direct solution."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +45,9 @@ class Ridge:
     def n_terms(self) -> int:
         """The groups and covariates that the baseline fits."""
         return np.count_nonzero(self.baseline.counts) + self.baseline.basis.shape[1]
+
+    def with_only(self, readouts: list[str]) -> Ridge:
+        return replace(self, targets={k: v for k, v in self.targets.items() if k in readouts})
 
     def stacked(self, rows: Any = ALL) -> Floats:
         """The readouts' targets side by side."""

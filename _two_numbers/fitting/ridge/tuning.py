@@ -19,7 +19,7 @@ from _two_numbers.fitting.ridge.sparse import SparseRoute
 from _two_numbers.fitting.ridge.systems import Ridge
 from _two_numbers.inputs.features import Features
 
-_RIVALS = ("additive", "joint")  # their least losses choose among readouts and among candidates
+_COMPARED = ("additive", "joint")  # the one with the lower least loss is the better readout
 _SPARSE_FROM = 2000  # rows and columns; a smaller dense matrix is solved faster
 _SPARSE_TARGETS = 200  # columns; products are paid for each, and a dense matrix once for all
 _THREADS_FROM = 1200  # on smaller matrices threads gain little, and stall if a core is busy
@@ -104,7 +104,7 @@ class Solver:
         self.penalties = self.lattice if candidate.alphas is None else candidate.alphas
         # Just above rounding error, so that a penalty of zero works with collinear columns.
         self.usable = np.maximum(self.penalties, 1e-3 * self.lattice[0])
-        self.without = np.sum(
+        self.without_features = np.sum(
             [np.hstack([ridge.loss_without_features for ridge in step]) for step in trials], axis=0
         )
 
@@ -184,15 +184,14 @@ class Solver:
         return totals[0], totals[1]
 
     def tuning_losses(self, tick: Callable[[], object]) -> dict[str, Floats]:
-        """Each readout's loss at each penalty. One that cannot be the least may be rough."""
+        """Each loss, by name, at each penalty. One that cannot be the least may be rough."""
         losses, margins = self._losses(None, tick)
         if margins.any():
-            rivals = [self.names.index(name) for name in _RIVALS]
-            contenders = find_contenders(losses, margins, self.without, rivals)
-            losses, margins = np.where(
-                contenders, self._losses(contenders, tick), (losses, margins)
-            )
-            if find_contenders(losses, margins, self.without, rivals).any():
+            compared = [self.names.index(name) for name in _COMPARED]
+            contenders = find_contenders(losses, margins, self.without_features, compared)
+            refined = self._losses(contenders, tick)
+            losses, margins = np.where(contenders, refined, (losses, margins))
+            if find_contenders(losses, margins, self.without_features, compared).any():
                 raise NotConverged("another penalty could be the best")
         return dict(zip(self.names, losses.T))
 
@@ -204,12 +203,8 @@ class Solver:
         penalties = {name: self.usable[place] for name, place in choices.items()}
         names, weights, fitted = [], [], []
         for places, cap in self._bands():
-            parts = (
-                replace(
-                    ridge, targets={k: v for k, v in ridge.targets.items() if choices[k] in places}
-                )
-                for ridge in self.final
-            )
+            in_band = [name for name, place in choices.items() if place in places]
+            parts = (ridge.with_only(in_band) for ridge in self.final)
             if ridges := [ridge for ridge in parts if ridge.targets]:
                 route = self._route(cap)
                 with self._threads():
