@@ -49,17 +49,16 @@ class Arguments:
 def complete_rows(table: Table, needed: Mapping[str, Any]) -> tuple[Mask, Numbers]:
     """The rows that have everything needed, and how many were dropped for each first cause."""
     keep, dropped = np.ones(len(table.frame), bool), {}
-    frames = {what: pd.DataFrame(values) for what, values in needed.items()}
-    for what, frame in frames.items():
+    for what, frame in zip(needed, map(pd.DataFrame, needed.values())):
         for name, blank in zip(frame.columns, frame.isna().to_numpy(bool).T):
             cause = f"no {what}" if frame.shape[1] == 1 else f"no {what} in column {name!r}"
             if count := int(np.sum(keep & blank)):
                 dropped[cause] = count
             keep &= ~blank
-    require(keep.any(), f"no row is complete: {dropped or 'the table is empty'}")
+    require(keep.any(), f"no row is complete; {left_out(dropped) if dropped else 'there are none'}")
     if keep[-1] and table.reading.match != "exact":
         ask = "{} looks like a total row; delete it or pass --labels exact"
-        for column in (column for frame in frames.values() for column in columns_of(frame)):
+        for column in columns_of(table.frame):
             if spelling(last := column.iloc[-1]) in ("total", "totals", "grand total", "sum"):
                 reject([(column == last).sum() == 1], column.iloc[-1:], ask)
     return keep, dropped
@@ -266,7 +265,9 @@ def _published(args: argparse.Namespace) -> Any:
         return float(args.headline)
     require(not re.fullmatch(NUMBER, args.headline), "with --task, --headline is a file of scores")
     table = Table.read(args.headline, reading_of(args, [args.task], ["*"]))
-    names = [name for name in table.frame if header_key(name) or table.frame[name].notna().any()]
+    used = [bool(header_key(c.name) or c.notna().any()) for c in columns_of(table.frame)]
+    table = replace(table, frame=table.frame.loc[:, used])
+    names = list(table.frame)
     require(len(set(names)) == len(names), f"two columns of {table.name} have the same name")
     is_task = {name: header_key(name) == header_key(args.task) for name in names}
     columns = {name: table.text(name) if is_task[name] else table.values(name) for name in names}

@@ -53,6 +53,15 @@ class Tasks(Benchmark):
                 self.near(found, **{key: alone[key] for key in keys})
                 self.assertEqual(found["reading"], alone["reading"])
 
+    def test_empty_columns_beside_published_scores_are_skipped(self):
+        self.table.to_csv("t.csv", index=False)
+        for first in ("task", ""):
+            with open("p.csv", "w") as file:
+                self.published.rename_axis(first).to_csv(file, lineterminator=",,\n")
+            R = self.numbers(f"{self.line} --headline p.csv")
+            self.assertEqual(list(R["models"]), ["good", "bad"])
+            self.near(R["models"]["good"], H=0.975)
+
     def test_features_in_a_file_follow_their_rows(self):
         t = self.table.assign(y=self.table.y.mask(np.arange(N) % 50 == 7))
         t.to_csv("t.csv", index=False)

@@ -159,6 +159,18 @@ class CommandLine(Case):
         Path("j.csv").write_text(verdicts + "1,y,x,A\n")
         self.fails(line, "line 6.*--turn")
 
+    def test_a_last_row_of_totals_is_refused_whichever_column_says_so(self):
+        table = pd.read_csv("t.csv")[["g", "x_y"]].assign(name=np.arange(120).astype(str))
+        table.loc[120] = table.g.sum(), table.x_y.sum(), "Total"
+        table.to_csv("t.csv", index=False)
+        for line in ("scan t.csv --y x_y --groups g", "t.csv --y x_y --group g --folds 3"):
+            self.fails(line, "column 'name', line 122: 'Total' looks like a total row")
+            self.near(self.numbers(f"{line} --labels exact"), n_test=121)
+
+    def test_an_empty_column_is_named_in_words(self):
+        pd.read_csv("t.csv").assign(g=None).to_csv("t.csv", index=False)
+        self.fails(self.line, "no row is complete; left out: 120 rows with no group")
+
     def test_outputs_are_checked_first_and_written_whole(self):
         before = Path("t.csv").read_bytes()
         with mock.patch.object(tn, "report_arguments", side_effect=AssertionError):
