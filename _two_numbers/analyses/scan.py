@@ -11,7 +11,7 @@ from _two_numbers.analyses.evaluation import BaselineScores, Evaluation, read_to
 from _two_numbers.analyses.mistakes import refuse_stacked_repeats
 from _two_numbers.analyses.report import model_or_published
 from _two_numbers.analyses.study import Study
-from _two_numbers.base.arrays import Ints, count_labels
+from _two_numbers.base.arrays import Ints
 from _two_numbers.base.errors import require
 from _two_numbers.base.result import NOT_COMPUTED, WITHIN_GROUPS, Baselines, Result, Scope
 from _two_numbers.fitting.baselines import GroupMeans
@@ -44,12 +44,8 @@ def _grouped_by(study: Study, baseline: GroupMeans, groupings: Sequence[Grouping
     result, baseline = _scored(study, baseline.with_design(design_of))
     if len(groupings) > 1:
         return result
-    groups = baseline.terms.groups
-    scope = Scope(
-        n_groups_test=count_labels(groups),
-        unseen_test_rows=(~baseline.seen).sum(),
-        cut=groupings[0].was_cut(groups),
-    )
+    cut, n_groups = groupings[0].usual_form(baseline.terms.groups)
+    scope = Scope(n_groups_test=n_groups, unseen_test_rows=(~baseline.seen).sum(), cut=cut)
     return replace(result, scope=scope)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from _two_numbers.base.arrays import Floats, Ints, column_dots, ratio, sum_by
+from _two_numbers.base.arrays import Floats, Ints, column_dots, count_labels, ratio, sum_by
 from _two_numbers.base.errors import listing, require
 from _two_numbers.inputs.columns import (
     ORACLE_PREFIX,
@@ -67,8 +67,11 @@ class Grouping:
                 return _BINS + 1 + self.labels
         return bins
 
-    def was_cut(self, codes: Ints) -> bool:
-        return self.numbers is not None and bool(np.mean(codes <= _BINS) >= 0.5)
+    def usual_form(self, codes: Ints) -> tuple[bool, int]:
+        """Whether most rows' folds cut the column, and how many groups those rows have."""
+        is_bin = (codes <= _BINS) & (self.numbers is not None)
+        cut = bool(is_bin.mean() >= 0.5)
+        return cut, count_labels(codes[is_bin == cut])
 
 
 def _grouping(column: pd.Series) -> Grouping:

@@ -1,11 +1,14 @@
 """The scan of candidate columns."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 import two_numbers as tn
+from _two_numbers.inputs import groupings
 from checks.support import QUICK, Case, ready
 
 N = 600
@@ -83,6 +86,13 @@ class Scan(Case):
         size = np.where(self.train, self.x, self.x + 1)
         found = self.scanned(size=size)["size"]
         self.near(found, B=self.r2(self.y, self.deciles(size)), cut=True)
+
+    def test_folds_that_differ_on_the_cut_do_not_add_up_their_groups(self):
+        year, fold = np.arange(N) % 30, np.arange(N) // 30 % 3
+        for errors, n_groups in (([1, 0, 1, 0, 0, 1], 10), ([0, 1, 0, 1, 1, 0], 30)):
+            with mock.patch.object(groupings, "_left_out_error", side_effect=errors * 2):
+                R = tn.scan(self.y, pd.DataFrame({"year": year}), folds=fold, **QUICK)
+            self.near(R["groupings"]["year"], cut=n_groups == 10, n_groups_test=n_groups)
 
     def test_blank_is_a_label(self):
         blank = self.x > 1
