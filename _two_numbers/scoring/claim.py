@@ -99,8 +99,10 @@ class Reading:
         relations = [(gains.relation_in(across[0]), gains) for gains in tried]
         relation, gains = max(relations, key=lambda pair: pair[0].z)
         # A real relation shows in the cells too. One that does not has undone the other folds'
-        # means, which is to read the held-out targets.
-        if found and gains.relation_in(cells).rules_out(relation):
+        # means, which is to read the held-out targets. Links stay in here, since in small cells
+        # they take much of a real relation with them.
+        whole = replace(gains, links=None)
+        if found and whole.relation_in(cells).rules_out(whole.relation_in(across[0])):
             return found
         return [*found, relation]
 

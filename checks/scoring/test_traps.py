@@ -127,6 +127,13 @@ class Links(Case):
             self.assertEqual((R["reading"], R["withheld"]), ("averages", "link"))
             self.assertIn("one function of the baseline's own terms", str(R))
 
+    def test_a_real_score_keeps_its_finding_where_folds_leave_little_within_cells(self):
+        stories = real("stories.csv").query("criterion == 'Coherence'")
+        call = {"crossed": stories.prompt, "score": stories.chatgpt, "folds": 10, "n_perm": 0}
+        for seed in range(4):
+            R = tn.report(stories.human, stories.system, seed=seed, **call)
+            self.assertIn(R["reading"], WITHIN)
+
 
 class Sizes(Case):
     def test_a_negligible_model_is_bounded_by_its_correlation_within_groups(self):
