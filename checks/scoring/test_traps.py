@@ -128,7 +128,7 @@ class Links(Case):
             self.assertIn("one function of the baseline's own terms", str(R))
 
     def test_a_real_score_keeps_its_finding_where_folds_leave_little_within_cells(self):
-        stories = real("stories.csv").query("criterion == 'Coherence'")
+        stories = real("stories").query("criterion == 'Coherence'")
         call = {"crossed": stories.prompt, "score": stories.chatgpt, "folds": 10, "n_perm": 0}
         for seed in range(4):
             R = tn.report(stories.human, stories.system, seed=seed, **call)
