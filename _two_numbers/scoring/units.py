@@ -152,6 +152,8 @@ def runs_in_time(
         return None
     fit = max((fold.fit for fold in partition.folds), key=len)
     target = _Series(y[fit], groups[fit])
+    if not (target.autocorrelation(1) > 2 / math.sqrt(len(fit))).any():
+        return None  # no more than luck gives
     if (target.is_sorted() & ~_Series(y, groups).is_sorted()).any():
         return None  # sorted by the split and then by the target, which in time would run on
     steps = (_Series(output, table.cell) for output in outputs)

@@ -62,6 +62,13 @@ class Floor(Case):
 
 
 class Units(Case):
+    def test_a_few_independent_rows_before_the_test_rows_are_rarely_taken_for_time(self):
+        g, train, taken = np.arange(40) % 2, np.arange(40) < 20, 0
+        for seed in range(40):
+            y = np.random.default_rng(seed).normal(size=40)
+            taken += "resampled" in tn.report(y, g, train, pred=np.arange(40.0), n_perm=0)
+        self.assertLessEqual(taken, 2)
+
     def test_a_grouping_that_is_held_out_whole_is_resampled_as_clusters_are(self):
         rng, g, means, _ = grouped(600)
         drug = pd.Series(np.arange(600) // 20, name="drug")
