@@ -177,7 +177,7 @@ def _score_lines(result: Result) -> Iterator[Line]:
     group = words.parent_in_use(result) or group
     source = words.baseline_name(result, group) if baselines.B_group.computed else f"{group} alone"
     yield Line("B", B.undefined or f"{shown(B)}  {metric} from {source}")
-    if baselines.B_group.computed:
+    if baselines.B_group.defined:
         yield Line("", f"{digits(baselines.B_group.value)}  from {group} alone")
     yield from _strong_lines(result, "shrunken")
     if H.computed and settings_of(result).headline is not None:
