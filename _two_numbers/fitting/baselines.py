@@ -18,6 +18,7 @@ from _two_numbers.fitting.training import Training
 from _two_numbers.inputs.design import Design
 from _two_numbers.inputs.rows import Rows
 from _two_numbers.inputs.splits import Fold, Partition
+from _two_numbers.inputs.targets import Target
 from _two_numbers.scoring.copies import copied_rows
 from _two_numbers.scoring.held_out import HeldOut
 from _two_numbers.scoring.metrics import Metric
@@ -79,6 +80,13 @@ def _strong_guess(training: Training, metric: Metric) -> Floats:
     if len(rivals) > 1 and (inner := training.inner_folds(fit)).any():
         best = _best(rivals, lambda rival: cross_fitted(rival, y, fit, inner), y, metric)
     return best(y, fit, training.fold.held)
+
+
+def _end_of_scale(training: Training, side: int) -> Floats:
+    """Where training targets heap at their extreme, as ratings and counts do, and else infinity."""
+    y = side * training.y[training.fold.fit]
+    is_heaped = (y == y.max(0)).sum(0) > max(1, 0.01 * len(y))
+    return np.tile(side * np.where(is_heaped, y.max(0), np.inf), (len(training.fold.held), 1))
 
 
 def _group_training(training: Training) -> Floats:
@@ -235,8 +243,12 @@ class GroupMeans:
     def _strong(self) -> Floats:
         is_shrunken = self.terms.crossed and not self.terms.covariates.size
         if is_shrunken and self.metric.scales == ("means",):
-            return self.table.reduced
-        return self._on_table(partial(_strong_guess, metric=self.metric))
+            guess = self.table.reduced
+        else:
+            guess = self._on_table(partial(_strong_guess, metric=self.metric))
+        if self.rows.kind is not Target or not self.terms.knows_more:
+            return guess
+        return np.clip(guess, *(self._on_table(partial(_end_of_scale, side=s)) for s in (-1, 1)))
 
     @cached_property
     def overall(self) -> Floats:

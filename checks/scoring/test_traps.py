@@ -134,6 +134,11 @@ class Links(Case):
             self.assertEqual((R["reading"], R["withheld"]), ("averages", "link"))
             self.assertIn("one function of the baseline's own terms", str(R))
 
+    def test_clipping_fitted_biases_to_the_scale_earns_no_lead(self):
+        R = traps.linked(np.random.default_rng(0), False, "clipped", fitted=True)
+        self.assertGreater(R["gap_ci"][0], 0)
+        self.assertFalse(R["resolved"])
+
     def test_a_real_score_keeps_its_finding_where_folds_leave_little_within_cells(self):
         stories = real("stories").query("criterion == 'Coherence'")
         call = {"crossed": stories.prompt, "score": stories.chatgpt, "folds": 10, "n_perm": 0}
