@@ -31,7 +31,11 @@ class Fold:
 
     @property
     def fit(self) -> Ints:
-        return np.delete(np.arange(self.n_rows), self.held) if self.only is None else self.only
+        if self.only is not None:
+            return self.only
+        others = np.ones(self.n_rows, bool)
+        others[self.held] = False
+        return np.flatnonzero(others)
 
     @property
     def fit_in_order(self) -> Ints:

@@ -113,7 +113,7 @@ class GramRoute(DenseRoute):
                 members = members[np.argsort(self.design.groups[members], kind="stable")]
             for rows, block in features.scan(members, size):
                 add_gram(gram, block)
-                together = np.concatenate([values[rows] for values in series.values()], axis=1)
+                together = np.hstack([values.take(rows, 0) for values in series.values()])
                 self.crosses[fold] += dot(block.T, together).T
                 if self.sums is not None:
                     _add_by(self.sums[fold], self.design.groups[rows], block)
