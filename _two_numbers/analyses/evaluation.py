@@ -1,7 +1,6 @@
 """A baseline's scores, and one model against them. Every analysis goes through these."""
 
 import operator
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +21,7 @@ from _two_numbers.base.result import (
 from _two_numbers.fitting.baselines import Baseline
 from _two_numbers.fitting.predictions import Predictions
 from _two_numbers.inputs.options import Sampling
+from _two_numbers.inputs.scorers import quietly
 from _two_numbers.scoring.claim import (
     Reading,
     adjusted_together,
@@ -85,8 +85,7 @@ class BaselineScores:
     @cached_property
     def _constant(self) -> tuple[Floats | None, float]:
         """One guess for all rows, and its score. A constant's correlation is 0 whatever it is."""
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # a user's correlation warns of a constant
+        with quietly():  # a user's correlation warns of a constant
             guess = self.baseline.predict_constant()
             score = self.score(guess)
         return (guess, score.value) if score.defined else (None, 0)
@@ -264,9 +263,12 @@ class Evaluation:
     def result(self, published: float | None = None, *, over_groups: bool = True) -> Result:
         """H, its gaps, CPG and the claim. A `published` score takes the place of H."""
         headline, claim = self._against_baselines(published)
-        claim = self._with_reading(claim)
-        result = Result(headline=headline, claim=claim, choices=self.model.choices)
-        result = replace(result, remarks=self.model.remarks)
+        result = Result(
+            headline=headline,
+            claim=self._with_reading(claim),
+            choices=self.model.choices,
+            remarks=self.model.remarks,
+        )
         if self.why_no_gain:
             return replace(result, gain=Gain(Estimate(np.nan, undefined=self.why_no_gain)))
         joint = self.joint_gains.summary(over_groups) if self.joint_gains else None

@@ -156,9 +156,13 @@ class Study:
                 model = replace(model, pairing=rows.target.pairing(rows.score[name]) or None)
             if given := ready.get(None):  # H is then the ready predictions'
                 model = replace(
-                    model, alone=given.alone, scaled=given.scaled, pairing=given.pairing
+                    model,
+                    alone=given.alone,
+                    scaled=given.scaled,
+                    response=given.response,
+                    pairing=given.pairing,
+                    remarks=given.remarks,
                 )
-                model = replace(model, response=given.response, remarks=given.remarks)
             models[name] = model
         return models
 

@@ -54,6 +54,11 @@ def mean_by(codes: Ints, values: Floats, n_codes: int) -> Floats:
     return (sum_by(codes, values, n_codes).T / counts).T
 
 
+def own_means(codes: Ints, values: Floats) -> Floats:
+    """For each row, the mean of the rows that share its code."""
+    return mean_by(codes, values, codes.max() + 1)[codes]
+
+
 def aggregate_by(how: str, codes: Ints, values: Floats, n_codes: int) -> Floats:
     """The "mean" or "median" by code. pandas' compensated sums keep equal means tied."""
     found = pd.DataFrame(values, copy=False).groupby(codes, sort=False).agg(how)

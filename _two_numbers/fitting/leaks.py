@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from _two_numbers.base.arrays import Floats, Ints, column_dots, mean_by, pair_codes, ratio
+from _two_numbers.base.arrays import (
+    Floats,
+    Ints,
+    column_dots,
+    mean_by,
+    own_means,
+    pair_codes,
+    ratio,
+)
 from _two_numbers.base.errors import InputError, require
 from _two_numbers.fitting.training import Training
 from _two_numbers.inputs.features import open_features
@@ -29,7 +37,7 @@ def _follows(column: Floats, means: Floats, groups: Ints) -> bool:
     both = standardised(np.column_stack([column, means]))
     if (overall := both[:, 0] @ both[:, 1]) < 0.9:
         return False
-    first, second = (both - mean_by(groups, both, groups.max() + 1)[groups]).T
+    first, second = (both - own_means(groups, both)).T
     products, own, others = (np.bincount(groups, v) for v in (first * second, first**2, second**2))
     varies = ((own > 1e-20) & (others > 1e-20))[groups]
     if varies.mean() < 0.25:

@@ -1,7 +1,7 @@
 """A model's columns of the held-out table."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -100,7 +100,14 @@ def ready_predictions(baseline: GroupMeans, output: Output) -> Predictions:
         if response is not None:  # a label that is no class ranks on the wrong side of each
             response = np.where(np.isnan(response), 1 - baseline.table.y, response)
     values = baseline.table.aligned(values)
-    ready = Predictions("pred", values, values, values, scaled=scaled, response=response)
-    own_output = _own_output(baseline, values)
-    pairing = None if read.remarks.n_no_class else rows.target.pairing(output) or None
-    return replace(ready, own_output=own_output, pairing=pairing, remarks=read.remarks)
+    return Predictions(
+        "pred",
+        alone=values,
+        full=values,
+        best=values,
+        scaled=scaled,
+        response=response,
+        own_output=_own_output(baseline, values),
+        pairing=None if read.remarks.n_no_class else rows.target.pairing(output) or None,
+        remarks=read.remarks,
+    )

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from _two_numbers.base import sphere
-from _two_numbers.base.arrays import Floats, Ints, aggregate_by, mean_by, sum_by
+from _two_numbers.base.arrays import Floats, Ints, aggregate_by, mean_by, own_means, sum_by
 from _two_numbers.fitting.shrinkage import Shrunken
 from _two_numbers.inputs.design import Design
 
@@ -62,7 +62,7 @@ def _medians(design: Design, y: Floats, fit: Ints, rows: Ints, spatial: bool = F
     lengths = _lengths(y - fitted, spatial)
     apart = lengths > 1e-9 * lengths.max(0)
     signs = np.divide(y - fitted, lengths, out=np.zeros_like(y), where=apart)
-    signs -= mean_by(codes, signs, n_groups)[codes]
+    signs -= own_means(codes, signs)
     typical = [np.median(size[kept]) if kept.any() else 0 for size, kept in zip(lengths.T, apart.T)]
     return _means(design, fitted + 1.86 * np.array(typical) * signs, fit, rows, spatial)
 

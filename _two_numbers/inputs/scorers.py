@@ -89,7 +89,8 @@ def _methods_asked(function: Callable[..., Any]) -> tuple[str, ...]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
+    """For trying a metric on guesses of our own, whose warnings are not the user's concern."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         yield
@@ -146,7 +147,7 @@ class MetricFunction:
 
     def tried(self, truth: Any, guess: Any, classes: Any = None) -> float:
         """The same on made-up or resampled rows: quietly, and NaN where it fails."""
-        with _quietly(), suppress(InputError):
+        with quietly(), suppress(InputError):
             return self(truth, guess, classes)
         return math.nan
 
@@ -159,7 +160,7 @@ class MetricFunction:
     def _rejects_fractions(self, fractions: Floats) -> bool:
         """As scikit-learn's metrics of classes do, given such a truth."""
         try:
-            with _quietly():
+            with quietly():
                 self(fractions, fractions)
         except InputError as error:
             return isinstance(error.__cause__, ValueError)

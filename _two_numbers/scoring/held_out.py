@@ -14,7 +14,7 @@ from _two_numbers.base.arrays import (
     Ints,
     Mask,
     column_dots,
-    mean_by,
+    own_means,
     pair_codes,
     ratio,
     sum_by,
@@ -185,8 +185,8 @@ class WithinTable:
         table = self.table
         if self is table.cells:
             return step
-        reduced, groups = table.reduced - table.reduced.mean(0), table.terms.groups
-        between = mean_by(groups, reduced, groups.max() + 1)[groups]
+        reduced = table.reduced - table.reduced.mean(0)
+        between = own_means(table.terms.groups, reduced)
         slopes = ratio(column_dots(between, output), column_dots(reduced, reduced))
         return step - 2 * np.fmin(slopes, 0) * self.left_of(table.reduced)
 

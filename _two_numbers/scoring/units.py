@@ -12,7 +12,7 @@ from _two_numbers.base.arrays import (
     Ints,
     Mask,
     column_dots,
-    mean_by,
+    own_means,
     pair_codes,
     ratio,
     sum_by,
@@ -68,8 +68,7 @@ class _Series:
     def __init__(self, values: Floats, groups: Ints) -> None:
         self.order = np.argsort(groups, kind="stable")
         self.groups, self.raw = groups[self.order], values[self.order]
-        means = mean_by(self.groups, self.raw, groups.max() + 1)[self.groups]
-        self.values = without_rounding(self.raw - means, values)
+        self.values = without_rounding(self.raw - own_means(self.groups, self.raw), values)
 
     def autocorrelation(self, lag: int) -> Floats:
         together = (self.groups[lag:] == self.groups[:-lag])[:, None]

@@ -11,7 +11,7 @@ from _two_numbers.base.arrays import (
     Ints,
     column_dots,
     indicator,
-    mean_by,
+    own_means,
     pair_codes,
     runs_of,
 )
@@ -36,8 +36,7 @@ class Within:
     def __init__(self, design: Design, block: Ints) -> None:
         self.design, self.block = design, block
         self.cell = pair_codes(block, design.groups)
-        self.cell_sizes = np.bincount(self.cell)
-        self.size_of_cell = self.cell_sizes[self.cell]  # for each row
+        self.size_of_cell = np.bincount(self.cell)[self.cell]  # for each row
         self.crossed = [pair_codes(block, codes) for codes in design.crossed]
         self.exact = not design.knows_more
         self.bases: list[tuple[slice, Floats]] = []  # of what groupings leave of the covariates
@@ -46,7 +45,7 @@ class Within:
             self.bases = bases_by_block(covariates, block)
 
     def _less_cell_means(self, values: Floats) -> Floats:
-        return values - mean_by(self.cell, values, len(self.cell_sizes))[self.cell]
+        return values - own_means(self.cell, values)
 
     def _less_groupings(self, values: Floats) -> Floats:
         # The second pass removes the rounding of the first.
